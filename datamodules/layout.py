@@ -1,0 +1,73 @@
+"""Where each column of a snapshot matrix lies in space."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Maps the valid points of one or more variables to columns, and back.
+
+    `valid` is boolean over ("variable", *space) and carries the coordinates with their `units`
+    attributes. Columns follow its True entries in C order. A grid has one dimension for each
+    axis; a point cloud has one dimension, with a coordinate on it for each axis.
+    """
+
+    valid: xr.DataArray
+    axes: tuple[str, ...]
+    """Names of the coordinates that locate a point, as a sensors file must spell them."""
+    units: tuple[str, ...]
+    """One for each variable; empty where unknown."""
+    body: np.ndarray | None = None
+    """Closed outline of an immersed body, (vertices, 2) as (x, y)."""
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(str(name) for name in self.valid["variable"].values)
+
+    @property
+    def space(self) -> tuple[str, ...]:
+        return tuple(str(dim) for dim in self.valid.dims[1:])
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """Flat index into `valid` of each column, (points,)."""
+        return np.flatnonzero(self.valid.values)
+
+    @property
+    def size(self) -> int:
+        return len(self.cells)
+
+    @cached_property
+    def variable_index(self) -> np.ndarray:
+        """Which variable each column holds, (points,)."""
+        return self.cells // self.valid[0].size
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Coordinates of each column, (points, axes)."""
+        full = [self.valid[axis].variable.set_dims(dict(self.valid.sizes)) for axis in self.axes]
+        return np.stack([axis.values[self.valid.values] for axis in full], axis=-1).astype(float)
+
+    def unflatten(self, values: np.ndarray, leading: Sequence[str] = ()) -> xr.DataArray:
+        """Put `values`, (*leading, points), on the coordinates. Masked points are NaN.
+
+        The `variable` dimension is there only when there are several.
+        """
+        if self.size == self.valid.size:
+            full = values
+        else:
+            full = np.full((*values.shape[:-1], self.valid.size), np.nan, dtype=values.dtype)
+            full[..., self.cells] = values
+        field = xr.DataArray(
+            full.reshape(*values.shape[:-1], *self.valid.shape),
+            dims=(*leading, *self.valid.dims),
+            coords=self.valid.coords,
+        )
+        if any(self.units):
+            field.attrs["units"] = ", ".join(self.units)
+        return field.squeeze("variable", drop=True) if len(self.variables) == 1 else field

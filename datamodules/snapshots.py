@@ -1,0 +1,122 @@
+"""The one type that every source returns."""
+
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from flowuq.datamodules.layout import Layout
+from flowuq.errors import FlowUQError
+from flowuq.settings import Settings
+
+CHUNK_VALUES = 2**23
+IN_MEMORY_BYTES = 2**30
+
+
+def row_chunks(rows: int, width: int, values: int = CHUNK_VALUES) -> Iterator[slice]:
+    """Slices of a (rows, width) matrix that each hold about `values` numbers."""
+    step = max(1, values // max(1, width))
+    for start in range(0, rows, step):
+        yield slice(start, min(rows, start + step))
+
+
+@dataclass(frozen=True)
+class Symmetries:
+    """Changes of coordinates that turn one solution into another. Entries are grid dimensions."""
+
+    shifts: tuple[str, ...] = ()
+    """Periodic dimensions, along which any shift is a solution too."""
+    reflections: tuple[str, ...] = ()
+    rotations: tuple[str, ...] = ()
+    """The two dimensions whose plane may be turned by quarter turns."""
+
+    def __bool__(self) -> bool:
+        return bool(self.shifts or self.reflections or self.rotations)
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshots:
+    """A field over (time, points), in physical units."""
+
+    values: np.ndarray
+    """(rows, points), float32 or float64, mapped from disk when large. NaN is a passing gap."""
+    layout: Layout
+    time: np.ndarray
+    """(rows,), numbers or datetime64, rising within each trajectory."""
+    trajectory: np.ndarray | None = None
+    """(rows,) integers from 0, each trajectory's rows together. A steady case is one row long."""
+    parameters: pd.DataFrame | None = None
+    """What sets each trajectory apart: numeric columns, a row for each trajectory."""
+    symmetries: Symmetries = Symmetries()
+    sensed: "Snapshots | None" = None
+    """The field that sensors read, where it is not this one."""
+    measured: pd.DataFrame | None = None
+    """Recorded readings to use in place of the field's values: a column for each sensor."""
+    sensor_region: np.ndarray | None = None
+    """(points,) boolean: where automatic placement may put sensors."""
+    rest_level: float | None = None
+    """The undisturbed value. Declaring it adds the normalised L1 error to the metrics."""
+
+    @classmethod
+    def from_fields(
+        cls, fields: Mapping[str, xr.DataArray], axes: Sequence[str] | None = None
+    ) -> "Snapshots":
+        """Gather variables over (time, *space), time first, reading lazy arrays in chunks.
+
+        A point that is never finite is masked. `axes` names the coordinates that locate a
+        point; the default is the spatial dimensions. Add the rest with `dataclasses.replace`.
+        """
+        first = next(iter(fields.values()))
+        rows, time_dim, space = len(first), first.dims[0], first.dims[1:]
+        cells = int(np.prod(first.shape[1:]))
+        valid = np.zeros((len(fields), cells), dtype=bool)
+        for seen, (name, field) in zip(valid, fields.items(), strict=True):
+            for chunk in row_chunks(rows, cells):
+                seen |= np.isfinite(field[chunk].values).reshape(-1, cells).any(axis=0)
+                if seen.all():
+                    break
+            if not seen.any():
+                raise FlowUQError(f"{name} holds no finite value. Choose another variable.")
+
+        dtype = np.result_type(np.float32, *(field.dtype for field in fields.values()))
+        values = _allocate((rows, int(valid.sum())), dtype)
+        ends = valid.sum(axis=1).cumsum()
+        for seen, end, field in zip(valid, ends, fields.values(), strict=True):
+            for chunk in row_chunks(rows, cells):
+                block = field[chunk].values.reshape(-1, cells).compress(seen, axis=1).astype(dtype)
+                block[np.isinf(block)] = np.nan
+                values[chunk, end - seen.sum() : end] = block
+
+        coords = {dim: first[dim].variable for dim in space} | {
+            name: coord.variable.compute()
+            for name, coord in first.coords.items()
+            if coord.dims and time_dim not in coord.dims
+        }
+        layout = Layout(
+            valid=xr.DataArray(
+                valid.reshape(len(fields), *first.shape[1:]),
+                dims=("variable", *space),
+                coords={"variable": list(fields), **coords},
+            ),
+            axes=tuple(str(axis) for axis in axes or space),
+            units=tuple(str(field.attrs.get("units", "")) for field in fields.values()),
+        )
+        return cls(values, layout, first[time_dim].values)
+
+
+def _allocate(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+    if shape[0] * shape[1] * dtype.itemsize <= IN_MEMORY_BYTES:
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile() as backing:
+        return np.memmap(backing, dtype=dtype, mode="w+", shape=shape)
+
+
+class Source(Settings, ABC):
+    """A `dataset=` choice. Import solvers inside `load`, so that reading a config stays quick."""
+
+    @abstractmethod
+    def load(self) -> Snapshots: ...

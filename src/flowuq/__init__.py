@@ -1,0 +1,1 @@
+"""Fluid-flow surrogates with error bars that hold."""

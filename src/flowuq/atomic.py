@@ -1,0 +1,23 @@
+"""Writes that leave the old state or the new one, never a part."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a path to write a file or folder at; it becomes `target` if the block succeeds."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+    try:
+        draft = staging / target.name
+        yield draft
+        if draft.is_dir() and target.is_dir():
+            # A rename cannot replace a folder that has files, so the old one steps aside first.
+            target.rename(staging / f"{target.name}.old")
+        draft.replace(target)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
