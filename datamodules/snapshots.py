@@ -1,9 +1,11 @@
 """The one type that every source returns."""
 
+import math
+import shutil
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,10 @@ from flowuq.settings import Settings
 
 CHUNK_VALUES = 2**23
 IN_MEMORY_BYTES = 2**30
+MAX_SNAPSHOTS = 1_000_000
+MAX_POINTS = 20_000_000
+FILL_ABOVE = 1e30
+"""Larger magnitudes are infinities or undeclared fill values, such as NetCDF's 9.97e36."""
 
 
 def row_chunks(rows: int, width: int, values: int = CHUNK_VALUES) -> Iterator[slice]:
@@ -63,12 +69,16 @@ class Snapshots:
 
     @classmethod
     def from_fields(
-        cls, fields: Mapping[str, xr.DataArray], axes: Sequence[str] | None = None
+        cls,
+        fields: Mapping[str, xr.DataArray],
+        axes: Sequence[str] | None = None,
+        mask: Callable[[Layout], np.ndarray] | None = None,
     ) -> "Snapshots":
         """Gather variables over (time, *space), time first, reading lazy arrays in chunks.
 
         A point that is never finite is masked. `axes` names the coordinates that locate a
-        point; the default is the spatial dimensions. Add the rest with `dataclasses.replace`.
+        point; the default is the spatial dimensions. `mask` gives the columns of a layout to
+        keep, (points,) boolean. Add the rest with `dataclasses.replace`.
         """
         first = next(iter(fields.values()))
         rows, time_dim, space = len(first), first.dims[0], first.dims[1:]
@@ -76,20 +86,11 @@ class Snapshots:
         valid = np.zeros((len(fields), cells), dtype=bool)
         for seen, (name, field) in zip(valid, fields.items(), strict=True):
             for chunk in row_chunks(rows, cells):
-                seen |= np.isfinite(field[chunk].values).reshape(-1, cells).any(axis=0)
+                seen |= (np.abs(field[chunk].values) < FILL_ABOVE).reshape(-1, cells).any(axis=0)
                 if seen.all():
                     break
             if not seen.any():
                 raise FlowUQError(f"{name} holds no finite value. Choose another variable.")
-
-        dtype = np.result_type(np.float32, *(field.dtype for field in fields.values()))
-        values = _allocate((rows, int(valid.sum())), dtype)
-        ends = valid.sum(axis=1).cumsum()
-        for seen, end, field in zip(valid, ends, fields.values(), strict=True):
-            for chunk in row_chunks(rows, cells):
-                block = field[chunk].values.reshape(-1, cells).compress(seen, axis=1).astype(dtype)
-                block[np.isinf(block)] = np.nan
-                values[chunk, end - seen.sum() : end] = block
 
         coords = {dim: first[dim].variable for dim in space} | {
             name: coord.variable.compute()
@@ -105,12 +106,50 @@ class Snapshots:
             axes=tuple(str(axis) for axis in axes or space),
             units=tuple(str(field.attrs.get("units", "")) for field in fields.values()),
         )
+        if mask:
+            valid[valid] = mask(layout)
+            layout = replace(
+                layout, valid=layout.valid.copy(data=valid.reshape(layout.valid.shape))
+            )
+
+        dtype = np.result_type(np.float32, *(field.dtype for field in fields.values()))
+        values = allocate((rows, int(valid.sum())), dtype)
+        ends = valid.sum(axis=1).cumsum()
+        for seen, end, field in zip(valid, ends, fields.values(), strict=True):
+            for chunk in row_chunks(rows, cells):
+                block = field[chunk].values.reshape(-1, cells)
+                kept = values[chunk, end - seen.sum() : end]
+                kept[:] = block if seen.all() else block.compress(seen, axis=1)
+                kept[np.abs(kept) >= FILL_ABOVE] = np.nan
         return cls(values, layout, first[time_dim].values)
 
 
-def _allocate(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
-    if shape[0] * shape[1] * dtype.itemsize <= IN_MEMORY_BYTES:
+def check_size(origin: str, rows: int, points: int) -> None:
+    """Refuse data past the stated limits. `points` counts every variable's."""
+    if rows > MAX_SNAPSHOTS or points > MAX_POINTS:
+        raise FlowUQError(
+            f"{origin} has {rows:,} snapshots of {points:,} values. The limits are "
+            f"{MAX_SNAPSHOTS:,} snapshots and {MAX_POINTS:,} values in each. Check which axis is "
+            "time, or thin the data out."
+        )
+    _check_room(rows * points * np.dtype(np.float32).itemsize)
+
+
+def _check_room(size: int) -> None:
+    folder = tempfile.gettempdir()
+    if size > IN_MEMORY_BYTES and size > (free := shutil.disk_usage(folder).free):
+        raise FlowUQError(
+            f"The data needs a working copy of {size / 2**30:,.1f} GiB, but {folder} has "
+            f"{free / 2**30:,.1f} GiB free. Set TMPDIR to a larger disk, or thin the data out."
+        )
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array in memory, or on disk when it is large."""
+    size = math.prod(shape) * dtype.itemsize
+    if size <= IN_MEMORY_BYTES:
         return np.empty(shape, dtype)
+    _check_room(size)
     with tempfile.TemporaryFile() as backing:
         return np.memmap(backing, dtype=dtype, mode="w+", shape=shape)
 

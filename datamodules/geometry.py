@@ -1,0 +1,77 @@
+"""Distances between points of a layout, on a plane or on the globe."""
+
+import numpy as np
+import xarray as xr
+
+from flowuq.datamodules.layout import Layout
+
+LATITUDE = ("lat", "latitude", "lats", "nav_lat", "xlat", "lat_rho")
+LONGITUDE = ("lon", "longitude", "long", "lng", "lons", "nav_lon", "xlong", "lon_rho")
+
+
+def compass(coordinate: xr.DataArray) -> str | None:
+    """ "lat" or "lon" if a coordinate is one by its name or CF attributes, otherwise None."""
+    names = {str(coordinate.name).casefold(), str(coordinate.attrs.get("standard_name"))}
+    units = str(coordinate.attrs.get("units", "")).casefold().replace("degrees", "degree")
+    if names & set(LATITUDE) or units in ("degree_north", "degree_n"):
+        return "lat"
+    if names & set(LONGITUDE) or units in ("degree_east", "degree_e"):
+        return "lon"
+    return None
+
+
+def globe_axes(layout: Layout) -> tuple[int, int] | None:
+    """Where latitude and longitude are among the layout's axes, if it has both."""
+    kinds = [compass(layout.valid[axis]) for axis in layout.axes]
+    return (kinds.index("lat"), kinds.index("lon")) if {"lat", "lon"} <= set(kinds) else None
+
+
+def is_geographic(layout: Layout) -> bool:
+    return globe_axes(layout) is not None
+
+
+def wrapped(degrees: np.ndarray) -> np.ndarray:
+    """A difference of longitudes, the short way round."""
+    return (degrees + 180) % 360 - 180
+
+
+def distances(layout: Layout, position: np.ndarray) -> np.ndarray:
+    """Distance from `position`, (axes,), to every column, (points,).
+
+    Euclidean in the data's units. Latitude and longitude together count as one axis: the
+    great-circle angle in degrees, by the haversine formula.
+    """
+    offsets = layout.positions - position
+    if globe := globe_axes(layout):
+        lat, lon = globe
+        shrink = np.cos(np.radians(layout.positions[:, lat])) * np.cos(np.radians(position[lat]))
+        north, east = np.sin(np.radians(offsets[:, globe].T) / 2) ** 2
+        offsets[:, lat] = np.degrees(2 * np.arcsin(np.sqrt((north + shrink * east).clip(0, 1))))
+        offsets[:, lon] = 0
+    return np.sqrt(np.einsum("pa,pa->p", offsets, offsets))
+
+
+def is_near(layout: Layout, position: np.ndarray, column: int) -> bool:
+    """Whether a column can stand for `position`: within a few cells, or 1% of the domain."""
+    point = layout.positions[column]
+    if set(layout.axes) != set(layout.space):
+        around = distances(layout, point)
+        others = around[around > 0]
+        if not others.size:
+            return bool(np.allclose(point, position))
+        ring = min(3 ** len(point) - 1, others.size) - 1
+        reach = max(2 * np.partition(others, ring)[ring], 0.02 * others.max())
+        return bool(distances(layout, position)[column] <= reach)
+
+    # Axis by axis on a grid, whose cells may be far longer one way than another.
+    offsets = point - position
+    if globe := globe_axes(layout):
+        lat, lon = globe
+        offsets[lon] = wrapped(offsets[lon]) * np.cos(np.radians(point[lat]))
+    for axis, value, offset in zip(layout.axes, point, offsets, strict=True):
+        ticks = np.sort(layout.valid[axis].values.astype(float))
+        at = int(np.searchsorted(ticks, value))
+        cell = np.diff(ticks[max(at - 1, 0) : at + 2]).max(initial=0)
+        if abs(offset) > max(2.5 * cell, 0.01 * np.ptp(ticks), 1e-6 * abs(value)):
+            return False
+    return True

@@ -1,0 +1,118 @@
+"""Sensors: their names, the points they read, and the file that lists them."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from flowuq.datamodules import geometry, tables
+from flowuq.datamodules.layout import Layout
+from flowuq.errors import FlowUQError
+
+_NAME = ("name", "sensor", "sensor name", "id", "sensor id", "station", "label")
+_LENGTHS = {"µm", "um", "mm", "cm", "m", "km", "in", "ft", "px"}
+
+
+@dataclass(frozen=True, eq=False)
+class Sensors:
+    names: tuple[str, ...]
+    columns: np.ndarray
+    """(sensors,) indices into a layout's columns."""
+
+    def table(self, layout: Layout) -> pd.DataFrame:
+        """The name, a column for each axis, and the variable where there are several."""
+        table = pd.DataFrame(layout.positions[self.columns], columns=list(layout.axes))
+        table.insert(0, "name", list(self.names))
+        if len(layout.variables) > 1:
+            table["variable"] = np.array(layout.variables)[layout.variable_index[self.columns]]
+        return table
+
+
+def read_sensors(path: Path, layout: Layout) -> Sensors:
+    expected = [*_NAME, *(name for axis in layout.axes for name in _spellings(layout, axis))]
+    return locate(tables.read_table(Path(path), expected), layout, str(path))
+
+
+def write_sensors(path: Path, sensors: Sensors, layout: Layout) -> None:
+    tables.write_table(Path(path), sensors.table(layout))
+
+
+def locate(table: pd.DataFrame, layout: Layout, origin: str) -> Sensors:
+    """Snap each row of `table` to the nearest valid point. `origin` names the table in messages.
+
+    A sensor reads the first variable unless a `variable` column names another.
+    """
+    if table.empty:
+        raise FlowUQError(f"{origin} lists no sensors. Give it at least one.")
+    positions = np.stack([_coordinate(table, layout, axis, origin) for axis in layout.axes], axis=1)
+    names = _texts(table, tables.find_column(table, _NAME, origin))
+    variables = _texts(table, tables.find_column(table, "variable", origin))
+    placed: dict[int, str] = {}
+    for row, position in enumerate(positions):
+        where, name = tables.row_name(table, row, origin), names[row] or f"s{row}"
+        if name in placed.values() or tables.plain(name) == "time":
+            raise FlowUQError(f"{where}: the name {name} is taken. Give this sensor another.")
+        readable = layout.variable_index == _variable(layout, variables[row], where)
+        column = int(np.where(readable, geometry.distances(layout, position), np.inf).argmin())
+        nearest = _spelled(layout, layout.positions[column])
+        if not geometry.is_near(layout, position, column):
+            raise FlowUQError(
+                f"{where}: sensor {name} at {_spelled(layout, position)} is outside the domain or "
+                f"deep in a masked region; the nearest valid point is {nearest}. "
+                "Check its coordinates and their units."
+            )
+        if column in placed:
+            raise FlowUQError(
+                f"{where}: sensors {placed[column]} and {name} both fall on the point {nearest}. "
+                "Move or remove one."
+            )
+        placed[column] = name
+    return Sensors(tuple(placed.values()), np.array(list(placed)))
+
+
+def _spellings(layout: Layout, axis: str) -> tuple[str, ...]:
+    kind = geometry.compass(layout.valid[axis])
+    return (axis, *{"lat": geometry.LATITUDE, "lon": geometry.LONGITUDE, None: ()}[kind])
+
+
+def _coordinate(table: pd.DataFrame, layout: Layout, axis: str, origin: str) -> np.ndarray:
+    column = tables.require_column(table, _spellings(layout, axis), origin)
+    given, own = tables.split_unit(str(column))[1], str(layout.valid[axis].attrs.get("units"))
+    if given != own and {given, own} <= _LENGTHS:
+        raise FlowUQError(f"{origin} gives {axis} in {given}, but the data has {own}. Convert it.")
+    values = tables.numbers(table, column, origin)
+    if (missing := np.isnan(values)).any():
+        where = tables.row_name(table, int(missing.argmax()), origin)
+        raise FlowUQError(f"{where} has no {column}. Fill it in, or remove the row.")
+    limit = {"lat": 90, "lon": 720, None: 1e100}[geometry.compass(layout.valid[axis])]
+    if (beyond := np.abs(values) > limit).any():
+        where = tables.row_name(table, int(beyond.argmax()), origin)
+        raise FlowUQError(
+            f"{where}: {column} is {values[beyond][0]:g}, outside ±{limit:g}. "
+            "Check that the columns are not swapped."
+        )
+    return values
+
+
+def _texts(table: pd.DataFrame, column: Hashable | None) -> list[str]:
+    cells = [None] * len(table) if column is None else table[column]
+    return ["" if pd.isna(cell) else " ".join(str(cell).split()) for cell in cells]
+
+
+def _variable(layout: Layout, name: str, where: str) -> int:
+    for spelling in str, tables.plain:
+        known = [spelling(variable) for variable in layout.variables]
+        if spelling(name) in known:
+            return known.index(spelling(name))
+    if name:
+        raise FlowUQError(
+            f"{where}: the variable is {name}, but sensors can read "
+            f"{tables.listed(layout.variables)}. Name one of those."
+        )
+    return 0
+
+
+def _spelled(layout: Layout, position: np.ndarray) -> str:
+    return ", ".join(f"{axis}={at:g}" for axis, at in zip(layout.axes, position, strict=True))
