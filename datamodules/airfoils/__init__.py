@@ -1,0 +1,1 @@
+"""Airfoil files and tables: coordinates, polars, and the XFOIL runs that we train on."""
