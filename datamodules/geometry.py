@@ -10,7 +10,7 @@ LONGITUDE = ("lon", "longitude", "long", "lng", "lons", "nav_lon", "xlong", "lon
 
 
 def compass(coordinate: xr.DataArray) -> str | None:
-    """ "lat" or "lon" if a coordinate is one by its name or CF attributes, otherwise None."""
+    """Which of "lat" and "lon" a coordinate is by its name or CF attributes, if either."""
     names = {str(coordinate.name).casefold(), str(coordinate.attrs.get("standard_name"))}
     units = str(coordinate.attrs.get("units", "")).casefold().replace("degrees", "degree")
     if names & set(LATITUDE) or units in ("degree_north", "degree_n"):

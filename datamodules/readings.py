@@ -1,5 +1,6 @@
 """Tables of sensor readings: a column for each sensor, a row for each step."""
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from flowuq.errors import FlowUQError
 __all__ = ["Readings", "read_measured", "read_readings", "time_step"]
 
 _TIME = ("time", "datetime", "timestamp", "date", "t")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,8 @@ def _time_cells(table: pd.DataFrame, sensors: Sequence[Hashable], origin: str) -
         and column != "T"  # a temperature
         and not all(map(tables.is_missing, table[column]))
     ]
+    if not found and table.columns[0] == "" and _ISO_DATE.match(str(table.iloc[0, 0])):
+        return table.iloc[:, 0].rename(("",))  # an index that pandas saved without a name
     if not found:
         dated = isinstance(table.index, pd.DatetimeIndex | pd.TimedeltaIndex)
         indexed = dated or tables.plain(table.index.name) in _TIME

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -17,14 +18,15 @@ from flowuq.errors import FlowUQError
 MAX_TABLE_BYTES = 2**28
 MISSING = frozenset(
     {"", "-", "--", "---", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "#na", "#nv", "<na>"}
-    | {"nan", "nat", "null", "none", "nil", "missing", "mm", "1.#qnan", "-1.#ind", "-nan(ind)"}
+    | {"nan", "nat", "null", "none", "nil", "missing", "1.#qnan", "-1.#ind", "-nan(ind)"}
 )
 
 # In order of preference. A space stands for any run of spaces and tabs.
 _SEPARATORS = "\t;,| "
 _HEADER_LINES = 100
 _UNIT = re.compile(r"(.+?)\s*[\[(]([^\[\]]*)[\])]")
-_FORMULA = re.compile(r"['=+\-@\t\r]")
+_BRACKETED = re.compile(r"\[.*\]|\(\D.*\)")
+_FORMULA = re.compile(r"['=+\-@\t\r]|[#%](\s|$)")
 _EXPONENT = r"([eE][+-]?\d+)?"
 _DECIMAL_COMMA = re.compile(rf"[+-]?(\d*|\d{{1,3}}([. ]\d{{3}})+),\d+{_EXPONENT}")
 _DECIMAL_POINT = re.compile(rf"[+-]?(\d*|\d{{1,3}}([,' ]\d{{3}})+)\.\d+{_EXPONENT}")
@@ -68,7 +70,8 @@ def parse_table(
     """What `read_table` returns, from text that starts on `first_line` of `origin`."""
     separator, header_line, header = _find_header(text, origin, expected)
     width = len(header)
-    lines, rows = [], []
+    lines: list[int] = []
+    rows: list[list[str]] = []
     for line, cells in _rows(text, separator, origin, skip=header_line):
         if not any(cells):
             if not keep_empty_rows or (len(cells) < 2 and width > 1):
@@ -76,10 +79,12 @@ def parse_table(
             cells = [""] * width
         elif cells[0] == "#" or (cells[0].startswith("# ") and len(cells) != width):
             continue
+        elif not rows and all(_BRACKETED.fullmatch(cell) for cell in cells if cell):
+            continue  # a row of units
         elif len(cells) < width or any(cells[width:]):
             raise FlowUQError(
-                f"{origin}, line {line + first_line - 1} has {len(cells)} cells, but there are "
-                f"{width} columns: {listed(header, 5)}. Give it a cell for each, or remove it."
+                f"{origin}, line {line + first_line - 1} does not have a cell for each of the "
+                f"{width} columns ({listed(header, 5)}), but {len(cells)}. Mend or remove it."
             )
         lines.append(line + first_line - 1)
         rows.append(cells[:width])
@@ -95,7 +100,11 @@ def parse_table(
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Write CSV atomically. Text that a spreadsheet would run as a formula gets a leading '."""
+    """Write CSV atomically.
+
+    Text that a spreadsheet would run as a formula, or
+    `read_table` skip as a comment, gets a leading '.
+    """
 
     def guarded(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
@@ -105,14 +114,14 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def split_unit(heading: str) -> tuple[str, str]:
-    """ "x [mm]" is ("x", "mm"), and "x" is ("x", "")."""
+    """Name and unit of a heading such as `x [mm]`. The unit is empty if there is none."""
     match = _UNIT.fullmatch(heading)
     return (match[1], match[2].strip()) if match else (heading, "")
 
 
 def plain(name: object) -> str:
     """A name without its letter case, spaces and underscores."""
-    return re.sub(r"[\s_]", "", str(name)).casefold()
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFC", str(name))).casefold()
 
 
 def find_column(table: pd.DataFrame, names: str | Sequence[str], origin: str) -> Hashable | None:
@@ -265,7 +274,7 @@ def _find_header(text: str, origin: str, expected: Sequence[str]) -> tuple[str, 
     """Separator, line number and names of the header that explains the top of the file best."""
     top = "\n".join(text.split("\n", _HEADER_LINES)[:_HEADER_LINES])
     wanted = {plain(name) for name in expected}
-    candidates = []
+    candidates: list[tuple[tuple[int, bool, int], str, int, list[str]]] = []
     for separator in _SEPARATORS:
         if separator not in top and candidates:
             continue

@@ -7,7 +7,7 @@ import xarray as xr
 
 from flowuq.console import note
 from flowuq.datamodules.readers import names, variables
-from flowuq.datamodules.readers.choices import Choices, is_unnamed
+from flowuq.datamodules.readers.choices import Choices
 from flowuq.errors import FlowUQError
 
 _MOST_COMPONENTS = 3
@@ -79,8 +79,9 @@ def _time_candidates(
     free: dict[str, int], clocks: list[xr.DataArray], places: list[xr.DataArray], choices: Choices
 ) -> list[str]:
     """The axes that could be time; none if the array is a single step."""
-    if named := [dim for dim in free if not is_unnamed(dim)]:
-        return named
+    if "step" in free:
+        note(f"Reading {free['step']} numbered arrays as steps in time.")
+        return ["step"]
     lengths = {choices.cases, *(clock.size for clock in clocks)}
     if timed := [dim for dim, size in free.items() if size in lengths]:
         return timed

@@ -1,5 +1,6 @@
 """What each dimension of a field is: time, a set of runs, components or space."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import xarray as xr
 
 from flowuq.datamodules.readers import bare, names, variables
 from flowuq.datamodules.readers.choices import Choices, is_unnamed
+from flowuq.datamodules.snapshots import check_size
 from flowuq.datamodules.tables import listed
 from flowuq.errors import FlowUQError
 
@@ -112,7 +114,10 @@ def _pieces(
             f"If one counts runs, give its name or number, as {choices.spelled('trajectories', 0)}."
         )
 
-    parts = {str(field.name): {}}
+    steps = math.prod(field.sizes[dim] for dim in (time_dim, runs) if dim)
+    check_size(subject, steps, field.size // steps)
+
+    parts: dict[str, dict[str, int]] = {str(field.name): {}}
     if components:
         parts = {name: {components: at} for at, name in enumerate(_labels(field, components))}
     field, axes = _located(field, space, chosen, subject)
@@ -144,7 +149,10 @@ def _time_dimension(
     timed = timed or [dim for dim in unknown if field.sizes[dim] == choices.cases]
     if len(timed) == 1:
         return timed[0]
-    if not timed and (choices.one_step or not unknown):
+    # Beside dimensions that are clearly space, an unknown one may well be time in every file.
+    named = [dim for dim in unknown if not is_unnamed(dim)]
+    doubtful = 0 < len(named) < field.squeeze().ndim and _times(field, None) is None
+    if not timed and (not unknown or (choices.one_step and not doubtful)):
         return None
     finding = f"{subject} is over {listed(field.dims)}, and the file does not say which is time."
     raise choices.ask(finding, "time_dim", timed or unknown)

@@ -116,13 +116,12 @@ def _snapshots(
     mask: Callable[[Layout], np.ndarray] | None,
 ) -> Snapshots:
     pieces: dict[str, list[Piece]] = defaultdict(list)
+    # With a file for each case, an axis that happens to be as long does not count cases.
+    in_each = replace(choices, cases=None) if len(datasets) > 1 else choices
     for number, dataset in enumerate(datasets):
-        if choices.trajectories == "files":
-            found = [replace(piece, run=number) for piece in pieces_of(dataset, choices)]
-        else:
-            found = list(pieces_of(dataset, choices))
-        for piece in found:
-            pieces[piece.name].append(piece)
+        for piece in pieces_of(dataset, in_each):
+            run = number if choices.trajectories == "files" else piece.run
+            pieces[piece.name].append(replace(piece, run=run))
     first, *others = pieces.values()
     steps = [piece.steps for piece in first]
     for other in others:

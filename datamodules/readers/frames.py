@@ -37,7 +37,7 @@ def gather(files: Sequence[Path], choices: Choices) -> xr.Dataset:
     check_size(origin, rows, len(columns.fields) * cells)
 
     values = allocate((len(columns.fields), rows, cells), np.dtype(float))
-    stamps = []
+    stamps: list[object] = []
     with progress(f"Reading {origin}", len(files)) as advance:
         for number, file in enumerate(files):
             steps = list(columns.steps(_read(file, choices), str(file))) if number else opening

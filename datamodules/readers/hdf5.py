@@ -64,7 +64,7 @@ def _read_steps(path: Path, names: Sequence[str], key: Key) -> np.ndarray:
 
 def _series(arrays: dict[str, h5py.Dataset]) -> dict[str, list[h5py.Dataset]]:
     """Each array alone, except that step_0/u, step_1/u, … are together the steps of u."""
-    alike = defaultdict(dict)
+    alike: dict[tuple[str, tuple[int, ...]], dict[float, str]] = defaultdict(dict)
     for name, array in arrays.items():
         if number := re.search(r"\d+(\.\d+)?(?=\D*$)", name):
             pattern = name[: number.start()] + "*" + name[number.end() :]

@@ -1,5 +1,6 @@
 """Masks: files that say which points to use."""
 
+from collections.abc import Hashable
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,6 @@ from flowuq.datamodules.readers import fields, paths
 from flowuq.datamodules.readers.choices import Choices, Undecided
 from flowuq.datamodules.readers.dimensions import Piece, pieces_of
 from flowuq.datamodules.readers.lazy import reading
-from flowuq.datamodules.snapshots import check_size
 from flowuq.datamodules.tables import listed
 from flowuq.errors import FlowUQError
 
@@ -45,7 +45,6 @@ def _open(path: str | Path) -> tuple[Piece, xr.DataArray]:
             if len(masks) == 1:
                 choices = Choices(masks, choices.time_dim, choices.coords, one_step=True)
             piece = next(pieces_of(datasets[0], choices))
-            check_size(str(path), 1, piece.field.size // piece.steps)
             with reading(path):
                 mask = piece.field.isel({piece.time_dim: 0} if piece.time_dim else {}).compute()
         return piece, mask.copy(data=np.nan_to_num(mask.values) != 0)
@@ -80,7 +79,8 @@ def _nearest(mask: xr.DataArray, axes: tuple[str, ...], positions: np.ndarray) -
 
     # A grid is searched axis by axis, and a cloud all at once.
     groups = [[axis] for axis in axes] if set(axes) == set(mask.dims) else [list(axes)]
-    inside, indices = np.ones(len(positions), bool), {}
+    inside = np.ones(len(positions), bool)
+    indices: dict[Hashable, np.ndarray] = {}
     for names in groups:
         places = xr.broadcast(*(mask[axis] for axis in names))
         tree = KDTree(

@@ -17,7 +17,7 @@ _POINT_LIST = re.compile(
     r"x(_star|y|yz)?|coord(inate)?s?|points|nodes|vertices|positions?|grid|mesh"
 )
 _VERTICAL = {"depth", "lev", "level", "zlev", "height", "altitude"}
-_POINTS = {"point", "points", "node", "nodes", "cell", "cells", "station"}
+_SPATIAL = re.compile(r"n?_?(point|node|cell|station)s?|n[xyz]|[ijk]")
 _COMPONENTS = {"variable", "component", "components", "channel"}
 _RUNS = {"run", "trajectory", "member", "ensemble", "realization", "case", "sample", "simulation"}
 
@@ -69,7 +69,7 @@ def is_time(array: xr.DataArray) -> bool:
 
 
 def is_spatial_dimension(dim: object) -> bool:
-    return bool(axis_name(dim)) or str(dim).casefold() in _POINTS
+    return bool(axis_name(dim) or _SPATIAL.fullmatch(str(dim).casefold()))
 
 
 def is_component_dimension(dim: object) -> bool:

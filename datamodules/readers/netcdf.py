@@ -15,7 +15,15 @@ from flowuq.errors import FlowUQError
 
 
 def open_netcdf(path: Path) -> xr.Dataset:
-    return _open_groups(path, engine="netcdf4")
+    dataset = _open_groups(path, engine="netcdf4")
+    with path.open("rb") as file:
+        classic = file.read(3) == b"CDF"
+    # The library reads zeros past the end of a NetCDF 3 file.
+    stored = [(v.size, v.encoding.get("dtype", np.dtype("S1"))) for v in dataset.variables.values()]
+    if classic and path.stat().st_size < sum(size * dtype.itemsize for size, dtype in stored):
+        dataset.close()
+        raise FlowUQError(f"{path} is shorter than its header says. Copy or download it again.")
+    return dataset
 
 
 def open_zarr(path: Path) -> xr.Dataset:
@@ -23,29 +31,20 @@ def open_zarr(path: Path) -> xr.Dataset:
         raise FlowUQError(f"{path} needs the Zarr reader. Run: pip install 'flowuq[zarr]'")
     import zarr
 
-    # Zarr would unpickle an array whose metadata asks for it.
-    store = zarr.open(path, mode="r", use_consolidated=False) if _is_group(path) else None
-    members = {"data": zarr.open(path, mode="r")} if store is None else store.members(None)
-    arrays = {name: node for name, node in dict(members).items() if isinstance(node, zarr.Array)}
+    root = zarr.open(path, mode="r")
+    nodes: Any = [("data", root)]
+    if isinstance(root, zarr.Group):
+        nodes = zarr.open_group(path, mode="r", use_consolidated=False).members(max_depth=None)
+    arrays: dict[str, Any] = {name: node for name, node in nodes if isinstance(node, zarr.Array)}
     if any("pickle" in str(array.metadata.to_dict()).lower() for array in arrays.values()):
         raise FlowUQError(f"{path} holds pickled objects, which could run code. Save only numbers.")
-    if store is not None and all(map(_has_dimensions, arrays.values())):
+    if isinstance(root, zarr.Group) and all(map(_has_dimensions, arrays.values())):
         return _open_groups(path, engine="zarr", consolidated=False)
-    return xr.Dataset(
-        {
-            name: (
-                unnamed(name, array.ndim),
-                on_demand(array.shape, array.dtype, array.__getitem__),
-            )
-            for name, array in arrays.items()
-        }
-    )
-
-
-def _is_group(path: Path) -> bool:
-    return (path / ".zgroup").exists() or (
-        (path / "zarr.json").exists() and '"group"' in (path / "zarr.json").read_text("utf-8")
-    )
+    dataset = xr.Dataset()
+    for name, array in arrays.items():
+        data = on_demand(array.shape, array.dtype, array.__getitem__)
+        dataset[name] = unnamed(name, array.ndim), data
+    return dataset
 
 
 def _has_dimensions(array: Any) -> bool:
@@ -77,4 +76,4 @@ def _as_dates(variable: xr.Variable) -> xr.Variable:
     try:
         return xr.coders.CFDatetimeCoder().decode(variable.to_base_variable()).load()
     except (ValueError, OverflowError):
-        return variable.copy(data=np.asarray(variable))
+        return variable

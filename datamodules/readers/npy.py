@@ -23,7 +23,7 @@ def open_npy(path: Path) -> xr.Dataset:
 
 def open_npz(path: Path) -> xr.Dataset:
     arrays = {}
-    with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         for name in archive:
             with contextlib.suppress(ValueError):  # an array of objects
                 if isinstance(array := archive[name], np.ndarray):

@@ -69,7 +69,11 @@ def _zone(header: str, body: str, width: int, earlier: list[np.ndarray], where: 
     own = [column for column in range(width) if column not in shared]
     words = body.replace(",", " ").split()
     points = math.prod(sizes.values()) if sizes else -(-len(words) // max(len(own), 1))
-    if len(words) < points * len(own) or any(len(column) != points for column in shared.values()):
+    if (
+        not points
+        or len(words) < points * len(own)
+        or any(len(column) != points for column in shared.values())
+    ):
         raise FlowUQError(
             f"{where} should hold {points} points of {len(own)} variables, but has {len(words)} "
             "numbers. Export the file again."

@@ -32,7 +32,8 @@ def read_frame(path: Path, choices: Choices) -> pd.DataFrame:
 def is_matrix(path: Path, choices: Choices) -> bool:
     by_column = any(not name.lower().endswith(".npy") for name in choices.coordinates)
     width = _headless_width(_text(path))
-    return not by_column and width > 0 and (width > _MOST_COLUMNS or choices.time_dim is not None)
+    as_array = choices.time_dim is not None or choices.one_step
+    return not by_column and width > (0 if as_array else _MOST_COLUMNS)
 
 
 def open_matrix(path: Path) -> xr.Dataset:
@@ -52,7 +53,8 @@ def _text(path: Path) -> str:
 
 
 def _cells(line: str) -> list[str]:
-    return re.split(_separator(line).replace(" ", r"\s+"), line.strip())
+    cells = re.split(_separator(line).replace(" ", r"\s+"), line.strip())
+    return [cell.strip('" ') for cell in cells]
 
 
 def _separator(line: str) -> str:
@@ -61,16 +63,17 @@ def _separator(line: str) -> str:
 
 
 def _first_row(text: str) -> re.Match[str] | None:
-    return re.search(r"^[ \t]*[^#%\s].*", text, re.MULTILINE)
+    """The first line that is not blank or a comment. #N/A and #DIV/0! start no comment."""
+    return re.search(r"^[ \t]*([^#%\s]|#N/A|#[A-Z/0]+[!?]).*", text, re.MULTILINE)
 
 
 def _headless_width(text: str) -> int:
-    """Columns of a file that has only numbers, below any comments that name no coordinate."""
+    """Columns of a file that starts with numbers, below any comments that name no coordinate."""
     if not (row := _first_row(text)):
         return 0
     comments = re.split(r"[\s,;#%\[(]+", text[: row.start()])
     cells = _cells(row[0])
-    numeric = all(tables.is_number(cell) or tables.is_missing(cell) for cell in cells)
+    numeric = 2 * sum(tables.is_number(c) or tables.is_missing(c) for c in cells) > len(cells)
     return len(cells) if numeric and not any(map(names.axis_name, comments)) else 0
 
 
@@ -86,9 +89,9 @@ def _parse_headless(text: str, width: int, origin: str) -> pd.DataFrame:
 def _davis_header(text: str) -> str:
     """Column names for LaVision's export, whose first line lists quantities with their units."""
     line, _, rest = text.partition("\n")
-    units = [*re.findall(r'"([^"]*)"', line)[1::2], "", "", ""]
+    units = re.findall(r'"([^"]*)"', line)[1::2] or [""]
     width = len(rest.split("\n", 1)[0].split())
     columns = {3: "x y value", 4: "x y u v", 5: "x y u v w", 6: "x y z u v w"}.get(
         width, ""
     ).split()
-    return "\t".join(f"{name} [{units[0] if name in 'xyz' else units[-4]}]" for name in columns)
+    return "\t".join(f"{name} [{units[0] if name in 'xyz' else units[-1]}]" for name in columns)

@@ -37,7 +37,7 @@ def choose(
         if len(likely) > 1:
             raise choices.ask(f"{origin} holds {listed(likely)}.", "variable", likely)
         return {likely[0]: likely[0]}
-    chosen = {}
+    chosen: dict[str, str] = {}
     for wanted in choices.variables:
         if found := matches(wanted, known):
             chosen |= {name: name for name in found}
@@ -112,4 +112,4 @@ def likely_fields(dataset: xr.Dataset, choices: Choices) -> list[str]:
         lambda array: "mask" not in str(array.name).casefold(),
     ):
         arrays = list(filter(fitting, arrays)) or arrays
-    return [str(array.name) for array in arrays if array.size > 1]
+    return [str(array.name) for array in arrays if array.size != 1]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pydantic import StrictInt
 
 from flowuq.datamodules import tables, times
 from flowuq.datamodules.layout import Layout
@@ -20,12 +21,12 @@ _LABELS = ("file", "name", "case", "run", "trajectory", "id", "index")
 class File(Source):
     path: str | None
     variable: str | list[str] | None
-    time_dim: int | str | None
+    time_dim: StrictInt | str | None
     coords: str | list[str] | None
     mask: str | None
     sensor_variable: str | list[str] | None
     readings: str | None
-    trajectories: int | str | None
+    trajectories: StrictInt | str | None
     parameters: str | None
     symmetries: Symmetries
 
