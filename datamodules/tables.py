@@ -197,9 +197,11 @@ def is_number(cell: object) -> bool:
 
 
 def _plain_numbers(cells: np.ndarray) -> np.ndarray | None:
-    """The quick way, for a column in which every cell is as Python would write it."""
+    """The quick way, for a column in which every cell is empty or as Python would write it."""
     try:
-        return cells.astype(float) if cells.dtype.kind in "biufO" else None
+        if cells.dtype.kind == "O":
+            return np.where(cells == "", np.nan, cells).astype(float)
+        return cells.astype(float) if cells.dtype.kind in "biuf" else None
     except (TypeError, ValueError):
         return None
 
