@@ -35,6 +35,7 @@ class Wake(Source):
     reynolds: Annotated[float, Field(ge=10)]
     resolution: Annotated[int, Field(ge=10)]
     courant: Annotated[float, Field(ge=0.05)]
+    tolerance: Annotated[float, Field(gt=0, le=0.1)]
     time_limit: Annotated[float, Field(ge=1)]
     field: Literal["vorticity", "velocity"]
     snapshots: PositiveInt
@@ -94,7 +95,7 @@ class Wake(Source):
             from flowuq.solvers.navier_stokes.settling import settle
 
             with _resumable(f"{self.name}-settled", key, "Letting the wake settle") as job:
-                return settle(self.start(), self.watched, self.time_limit, *job)
+                return settle(self.start(), self.watched, self.tolerance, self.time_limit, *job)
 
         return cached(f"{self.name}-settled", key, simulate)
 
@@ -123,7 +124,8 @@ class Wake(Source):
         if not recording["settled"]:
             note(
                 f"The wake was neither steady nor periodic by t = {self.time_limit:g}, and was "
-                "recorded from there. It may be chaotic; if not, raise dataset.time_limit."
+                "recorded from there. It may be chaotic; if not, raise dataset.time_limit or "
+                "dataset.tolerance."
             )
         elif np.isinf(recording["period"]):
             note(f"At Re {self.reynolds:g} the wake is steady: its snapshots are all alike.")

@@ -3,6 +3,8 @@
 import numpy as np
 
 CORNER_ANGLE = np.radians(45)
+CLOSEST = 0.7
+"""Least distance between markers, in spacings. Closer ones fight with large opposed forces."""
 
 
 def circle() -> np.ndarray:
@@ -42,7 +44,7 @@ def surface_markers(outline: np.ndarray, spacing: float, inset: float) -> np.nda
     depth = np.where(contains(outline, candidates), _distance(outline, candidates), 0)
     markers: list[np.ndarray] = []
     for point in candidates[np.arange(len(points)), depth.round(12).argmax(axis=1)]:
-        if not markers or np.linalg.norm(markers - point, axis=1).min() > 0.55 * spacing:
+        if not markers or np.linalg.norm(markers - point, axis=1).min() > CLOSEST * spacing:
             markers.append(point)
     return np.array(markers)
 

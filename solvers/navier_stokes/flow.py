@@ -16,6 +16,8 @@ from flowuq.solvers.navier_stokes.transport import Transport
 
 RUNGE_KUTTA_WEIGHTS = (1, 1 / 4, 2 / 3)
 """The third-order scheme of Shu and Osher (1988)."""
+RUNAWAY_SPEED = 100
+"""A flow that needs steps this many times shorter than the bare stream does has blown up."""
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -42,6 +44,7 @@ class Flow:
         self._vorticity_modes, self._stream_modes = grid.zeros(), grid.zeros()
         self._threads = RowThreads(grid)
         self._transport = Transport(grid, 1 / reynolds)
+        self._runaway_step = self._transport.stable_step(grid.zeros()) / RUNAWAY_SPEED
         with _thread_pools().limit(limits=1, user_api="blas"):
             self._poisson = Poisson(grid)
             self._body = None if outline is None else ImmersedBoundary(grid, self._poisson, outline)
@@ -55,12 +58,13 @@ class Flow:
 
         Returns the middle of the step and the mean drag and lift coefficients over it, (3,).
         """
-        if not np.isfinite(self.stream.sum()):
+        step = self._transport.stable_step(self.stream)
+        if not step > self._runaway_step:
             raise FlowUQError(
                 f"The flow became unstable at t = {self.time:.3g}. "
                 "Lower dataset.courant or raise dataset.resolution."
             )
-        step = self._courant * self._transport.stable_step(self.stream)
+        step *= self._courant
         if until < math.inf:
             step = (until - self.time) / math.ceil((until - self.time) / step)
 

@@ -19,7 +19,6 @@ State = dict[str, np.ndarray]
 Report = Callable[[float, State], None]
 """Takes the fraction done, and a state from which the work can be resumed."""
 
-TOLERANCE = 5e-4
 LONGEST_PERIOD = 12.0
 RECORD_INTERVAL = 0.02
 PROBES_PER_AXIS = 24
@@ -33,14 +32,18 @@ class Recurrence(NamedTuple):
     a steady state, that farthest distance as a fraction of the state itself."""
 
 
-def recurrence(times: np.ndarray, states: np.ndarray) -> Recurrence:
-    """How nearly the last of `states`, (times, probes), repeats an earlier one."""
+def recurrence(times: np.ndarray, states: np.ndarray, tolerance: float) -> Recurrence:
+    """How nearly the last of `states`, (times, probes), repeats an earlier one.
+
+    The shortest period with a mismatch under `tolerance` wins; failing that, the least mismatch.
+    """
     distance = np.linalg.norm(states - states[-1], axis=1)
-    best = Recurrence(math.inf, float(distance.max() / np.linalg.norm(states[-1])))
-    if times[-1] - times[0] < LONGEST_PERIOD / 2:
-        best = Recurrence(math.inf, 1.0)  # too short a record to call anything steady
+    size = np.linalg.norm(states[-1])
+    if times[-1] - times[0] < LONGEST_PERIOD / 2 or not size:
+        return Recurrence(math.inf, 1.0)  # too early to tell
+    best = Recurrence(math.inf, float(distance.max() / size))
     for i in range(len(times) - 6, 4, -1):
-        if best.mismatch < TOLERANCE:
+        if best.mismatch < tolerance:
             break
         if distance[i] <= min(distance[i - 1], distance[i + 1], distance[i:].max() / 2):
             near = slice(i - 4, i + 5)
@@ -56,7 +59,12 @@ def recurrence(times: np.ndarray, states: np.ndarray) -> Recurrence:
 
 
 def settle(
-    flow: Flow, wake: Box, time_limit: float, report: Report, resume: State | None = None
+    flow: Flow,
+    wake: Box,
+    tolerance: float,
+    time_limit: float,
+    report: Report,
+    resume: State | None = None,
 ) -> State:
     """Advance until the vorticity in `wake` is steady or periodic, or until `time_limit`.
 
@@ -81,10 +89,10 @@ def settle(
             records.append(np.append(flow.time, flow.vorticity[probes]))
         history = np.vstack([history[history[:, 0] > flow.time - LONGEST_PERIOD], records])
 
-        period, mismatch = recurrence(history[:, 0], history[:, 1:])
-        settled = mismatch < TOLERANCE
+        period, mismatch = recurrence(history[:, 0], history[:, 1:], tolerance)
+        settled = mismatch < tolerance
         if settled or flow.time >= time_limit:
             period = period if settled else math.inf
             return flow.state() | {"settled": np.array(settled), "period": np.array(period)}
-        done = max(done, flow.time / time_limit, math.log(mismatch, TOLERANCE))
+        done = max(done, flow.time / time_limit, math.log(mismatch, tolerance))
         report(done, flow.state() | {"history": history})
