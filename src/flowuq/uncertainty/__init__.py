@@ -1,0 +1,1 @@
+"""The predictive distribution, and what calibrates, widens and scores it."""

@@ -1,0 +1,206 @@
+"""Makes a model's error bars match the errors that it made on held-out blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowuq.datamodules.examples import Targets
+from flowuq.datamodules.snapshots import row_chunks
+from flowuq.pod import leading_modes
+from flowuq.sampling import evenly
+from flowuq.uncertainty.distribution import Distribution
+from flowuq.uncertainty.tails import Tails
+
+MOST_ERRORS = 2**27
+MOST_ROWS = 4096
+PROBED_POINTS = 2048
+STATE_FEATURES = 6
+STATE_STRENGTHS = (0.0, 0.4, 0.7, 1.0)
+CORRELATION_RANK = 64
+# No point's variance falls below this share of the average: a point that was quiet in training
+# need not stay so.
+VARIANCE_FLOOR = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """scale ← scale · factor(point) · (1 + state(row) · response(point)), with fitted tails.
+
+    The state is a few principal components of the predicted mean, such as the season.
+    """
+
+    factor: Tensor
+    """(points,)."""
+    probed: Tensor
+    """(probed,): the points that the state is read from."""
+    state_centre: Tensor
+    state_axes: Tensor
+    """(probed, features)."""
+    response: Tensor
+    """(features, points)."""
+    tails: Tails
+    correlation: Tensor
+    """(rank, points)."""
+
+    def __call__(self, raw: Distribution) -> Distribution:
+        state = _state(raw.mean[:, self.probed], self.state_centre, self.state_axes)
+        factor = _modulation(state, self.response).mul_(self.factor)
+        return replace(
+            raw, scale=raw.scale * factor[:, None], tails=self.tails, correlation=self.correlation
+        )
+
+
+def calibrate(
+    held_out: Callable[[Tensor], Distribution], targets: Targets, blocks: Tensor, in_time: bool
+) -> Calibration:
+    """Fit to `held_out(rows)`, the predictions of models that never saw those rows.
+
+    `blocks` is (rows,): each row's held-out block, or −1 where it has no prediction. With
+    `in_time`, blocks follow each other in time and the bands allow for drift.
+    """
+    rows = (blocks >= 0).nonzero()[:, 0]
+    rows = rows[evenly(len(rows), min(MOST_ROWS, max(50, MOST_ERRORS // targets.width)))]
+    blocks = blocks[rows]
+    if len(blocks.unique()) == 1:
+        blocks = torch.arange(len(rows)) * 2 // len(rows)
+    probed = torch.randperm(targets.width, generator=_generator())[:PROBED_POINTS]
+
+    scores = torch.empty(len(rows), targets.width, dtype=torch.bfloat16)
+    means = torch.empty(len(rows), len(probed))
+    variance, square_error = torch.zeros(targets.width), 0.0
+    for chunk in row_chunks(len(rows), targets.width, 2**21):
+        prediction, truth = held_out(rows[chunk]), targets[rows[chunk]]
+        scores[chunk] = prediction.normal_scores(truth)
+        means[chunk] = prediction.mean[:, probed]
+        variance += prediction.std.square().sum(0) / len(rows)
+        square_error += float((prediction.mean - truth).square().nansum()) / scores.numel()
+    floor = (VARIANCE_FLOOR * square_error + 1e-14) / variance
+
+    centre = means.mean(0)
+    axes = leading_modes(means - centre, STATE_FEATURES).T
+    axes = axes / ((means - centre) @ axes).std(0).clamp(min=1e-12)
+    state = _state(means, centre, axes)
+    strength, checked, checked_blocks = _cross_validate(
+        scores[:, probed].float(), state, blocks, floor[probed]
+    )
+    tails, overall = _fit_tails(checked)
+    if in_time:
+        # The last block is the only one that was predicted from the past alone.
+        last = checked[checked_blocks == blocks.max()]
+        overall *= max(1.0, _quantile(last, 0.95) / _quantile(checked, 0.95))
+
+    rank = min(CORRELATION_RANK, max(8, MOST_ERRORS // 2 // targets.width))
+    mixing = _row_mixing(scores[:, probed].float().nan_to_num(), rank)
+    factor, response, correlation = [], [], []
+    for chunk in row_chunks(targets.width, len(rows)):
+        z = scores[:, chunk].float()
+        response.append(strength * _fit_response(z, state))
+        z = z / _modulation(state, response[-1])
+        square = _mean_square(z) + floor[chunk]
+        if in_time:
+            square += _drift(z, blocks)
+        factor.append(overall * square.sqrt())
+        # The small constant gives a point that never erred some direction, so a unit column.
+        mixed = mixing @ z.nan_to_num() + 1e-12
+        correlation.append(mixed / mixed.norm(dim=0))
+    return Calibration(
+        torch.cat(factor),
+        probed,
+        centre,
+        axes,
+        torch.cat(response, 1),
+        tails,
+        torch.cat(correlation, 1),
+    )
+
+
+def _generator() -> torch.Generator:
+    return torch.Generator().manual_seed(0)
+
+
+def _state(means: Tensor, centre: Tensor, axes: Tensor) -> Tensor:
+    return ((means - centre) @ axes).clamp(-2.5, 2.5)
+
+
+def _modulation(state: Tensor, response: Tensor) -> Tensor:
+    return (state @ response).add_(1).clamp_(min=0.3)
+
+
+def _mean_square(z: Tensor) -> Tensor:
+    return z.square().nanmean(0).nan_to_num(nan=1.0)
+
+
+def _fit_response(z: Tensor, state: Tensor) -> Tensor:
+    """Regress each point's relative error size on the state; (features, points)."""
+    relative = (z.abs() / z.abs().nanmean(0) - 1).nan_to_num()
+    state = state - state.mean(0)
+    ridge = 10 * torch.eye(state.shape[1])
+    return torch.linalg.solve(state.T @ state + ridge, state.T) @ relative
+
+
+def _drift(z: Tensor, blocks: Tensor) -> Tensor:
+    """Mean square of the blocks' biases.
+
+    Held-out blocks lie among the training data, and the future lies beyond it. A slow wander has
+    about twice the variance there, so this part of the error is counted a second time.
+    """
+    biases = torch.stack([z[blocks == block].nanmean(0) for block in blocks.unique()])
+    return biases.square().nanmean(0).nan_to_num()
+
+
+def _cross_validate(
+    z: Tensor, state: Tensor, blocks: Tensor, floor: Tensor
+) -> tuple[float, Tensor, Tensor]:
+    """Rescale each block by a fit to the others, so that the fit's own error counts too.
+
+    Returns the most likely strength of the response, and the rescaled errors with their blocks.
+    """
+    loss = torch.zeros(len(STATE_STRENGTHS))
+    rescaled = z.new_empty(len(STATE_STRENGTHS), *z.shape)
+    for block in blocks.unique():
+        held = blocks == block
+        response = _fit_response(z[~held], state[~held])
+        for index, strength in enumerate(STATE_STRENGTHS):
+            modulation = _modulation(state, strength * response)
+            scale = (_mean_square((z / modulation)[~held]) + floor).sqrt() * modulation[held]
+            rescaled[index, held] = z[held] / scale
+            # Student's t with four degrees of freedom, so that no outlier decides alone.
+            misfit = 2.5 * (rescaled[index, held].square() / 2).log1p()
+            loss[index] += (scale.log() + misfit).nansum()
+    best = int(loss.argmin())
+    # Points that the floor holds up would make every band look too wide.
+    active = _mean_square(z) >= floor
+    active |= not active.any()
+    return STATE_STRENGTHS[best], rescaled[best][:, active], blocks
+
+
+def _quantile(z: Tensor, level: float) -> float:
+    sizes = z[z.isfinite()].abs().numpy()
+    return max(float(np.quantile(sizes, min(level, 1.0))), 1e-3) if sizes.size else 1e-3
+
+
+def _fit_tails(z: Tensor) -> tuple[Tails, float]:
+    """The tails and the scale whose 50% and 95% intervals hold that share of `z`."""
+    # With n values, a new one falls below the k-th largest with probability k / (n + 1).
+    middle, outer = _quantile(z, 0.5), _quantile(z, 0.95 * (1 + 1 / z.numel()))
+    normal = np.array([NormalDist().inv_cdf(p) for p in (0.75, 0.975)])
+    shapes = [Tails(heaviness / 20) for heaviness in range(21)]
+    widths = np.array([shape.from_normal(normal) for shape in shapes])
+    best = int(np.abs(widths[:, 1] / widths[:, 0] - outer / middle).argmin())
+    return shapes[best], outer / float(widths[best, 1])
+
+
+def _row_mixing(z: Tensor, rank: int) -> Tensor:
+    """(rank, rows) weights W for which (Wz)ᵀ(Wz) is an unbiased estimate of zᵀz.
+
+    Half are the leading patterns exactly; half are random sums of what those leave out.
+    """
+    if len(z) <= rank:
+        return torch.eye(len(z))
+    leading = leading_modes(z.T, rank // 2)
+    rest = torch.randn(rank // 2, len(z), generator=_generator()) / (rank // 2) ** 0.5
+    return torch.cat([leading, rest - rest @ leading.T @ leading])

@@ -1,0 +1,182 @@
+"""The predictive distribution that every model returns."""
+
+import itertools
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import NormalDist
+
+import torch
+from torch import Tensor
+
+from flowuq.uncertainty.tails import Tails, mean_absolute
+
+BISECTIONS = 26
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """For each row, a mixture over whole fields: y = offset + loc_k + scale_k·Z with weight w_k.
+
+    Methods take and return (rows, points) unless they say otherwise.
+    """
+
+    loc: Tensor
+    """(rows, components, points)."""
+    scale: Tensor
+    """(rows, components, points): each component's standard deviation."""
+    weights: Tensor
+    """(rows, components), summing to one."""
+    epistemic_share: Tensor
+    """The part of the variance that is doubt about the model; (rows, points) or (rows, 1)."""
+    tails: Tails = field(default_factory=Tails)
+    correlation: Tensor | None = None
+    """(rank, points) with unit columns: a factor of Z's correlation in space. None: independent."""
+    spread: Tensor | None = None
+    """(rows, rank, points): a factor of the part of scale² that poor readings added."""
+    offset: Tensor = field(default_factory=lambda: torch.zeros(()))
+    """(points,). Kept apart so that float32 resolves a small signal on a large mean."""
+    coefficients: "Distribution | None" = None
+    """The POD coefficients that this was expanded from, if any."""
+
+    @classmethod
+    def gaussian(
+        cls, mean: Tensor, variance: Tensor, epistemic_share: Tensor | None = None
+    ) -> "Distribution":
+        ones = mean.new_ones(len(mean), 1)
+        share = 0 * ones if epistemic_share is None else epistemic_share
+        return cls(mean[:, None], variance.sqrt().expand_as(mean)[:, None], ones, share)
+
+    @property
+    def is_mixture(self) -> bool:
+        return self.loc.shape[1] > 1
+
+    def _mix(self, values: Tensor) -> Tensor:
+        return (self.weights[..., None] * values).sum(1) if self.is_mixture else values[:, 0]
+
+    def _error(self, y: Tensor) -> Tensor:
+        return (y - self.offset).to(self.loc.dtype)[:, None] - self.loc
+
+    @cached_property
+    def centred_mean(self) -> Tensor:
+        """The mean, less `offset`."""
+        return self._mix(self.loc)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.centred_mean + self.offset
+
+    @cached_property
+    def std(self) -> Tensor:
+        if not self.is_mixture:
+            return self.scale[:, 0]
+        apart = self.loc - self.centred_mean[:, None]
+        return self._mix(self.scale.square() + apart.square()).sqrt()
+
+    @property
+    def epistemic_std(self) -> Tensor:
+        return self.std * self.epistemic_share.sqrt()
+
+    @property
+    def aleatoric_std(self) -> Tensor:
+        return self.std * (1 - self.epistemic_share).sqrt()
+
+    def cdf(self, y: Tensor) -> Tensor:
+        return self._mix(self.tails.cdf(self._error(y) / self.scale))
+
+    def normal_scores(self, y: Tensor) -> Tensor:
+        """Standardised errors; for a mixture, the standard normal values at the same cdf."""
+        if self.is_mixture:
+            return torch.special.ndtri(self.cdf(y).clamp(1e-7, 1 - 1e-7))
+        return (self._error(y) / self.scale)[:, 0]
+
+    def log_density(self, y: Tensor) -> Tensor:
+        """The marginal log-density at each point."""
+        each = self.tails.log_density(self._error(y) / self.scale) - self.scale.log()
+        if not self.is_mixture:
+            return each[:, 0]
+        return (each + self.weights.log()[..., None]).logsumexp(1)
+
+    def quantile(self, probability: float) -> Tensor:
+        z = float(self.tails.from_normal(NormalDist().inv_cdf(probability)))
+        each = torch.add(self.loc, self.scale, alpha=z)
+        if not self.is_mixture:
+            return each[:, 0] + self.offset
+        # The mixture's quantile lies between its components' own.
+        low, high = each.amin(1), each.amax(1)
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            cdf = self._mix(self.tails.cdf((middle[:, None] - self.loc) / self.scale))
+            below = cdf < probability
+            low, high = middle.where(below, low), high.where(below, middle)
+        return (low + high) / 2 + self.offset
+
+    def interval(self, level: float) -> tuple[Tensor, Tensor]:
+        """The central interval that holds the probability `level`."""
+        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
+    def crps(self, y: Tensor) -> Tensor:
+        """E|X − y| − E|X − X'| / 2, in closed form."""
+        parts, z = self.tails.parts, self._error(y) / self.scale
+        miss = torch.zeros_like(z)
+        for weight, scale in parts:
+            miss.add_(mean_absolute(z, scale), alpha=weight)
+        pairs = [(w * v, s, t) for (w, s), (v, t) in itertools.product(parts, parts)]
+        within = sum(w * math.hypot(s, t) for w, s, t in pairs) / math.sqrt(2 * math.pi)
+        score = self._mix(miss.sub_(within * self.weights[..., None]).mul_(self.scale))
+        for i, j in itertools.combinations(range(self.loc.shape[1]), 2):
+            apart = self.loc[:, i] - self.loc[:, j]
+            both = (self.weights[:, i] * self.weights[:, j])[:, None]
+            for w, s, t in pairs:
+                width = torch.hypot(s * self.scale[:, i], t * self.scale[:, j])
+                score = score - w * both * mean_absolute(apart, width)
+        return score
+
+    def sample(self, count: int, generator: torch.Generator) -> Tensor:
+        """(rows, count, points) coherent fields, by a Gaussian copula on these marginals."""
+        rows, _, points = self.loc.shape
+
+        def normal(width: int) -> Tensor:
+            return torch.randn(rows, count, width, generator=generator, dtype=self.loc.dtype)
+
+        picks = torch.multinomial(self.weights, count, replacement=True, generator=generator)
+        loc, scale = (part[torch.arange(rows)[:, None], picks] for part in (self.loc, self.scale))
+        if self.correlation is None:
+            z = normal(points)
+        else:
+            z = normal(len(self.correlation)) @ self.correlation
+        if self.spread is not None:
+            own = (1 - self.spread.square().sum(1, keepdim=True) / scale.square()).clamp(min=0)
+            z = own.sqrt() * z + normal(self.spread.shape[1]) @ self.spread / scale
+        shaped = torch.from_numpy(self.tails.from_normal(z.numpy())).to(z.dtype)
+        return loc + scale * shaped + self.offset
+
+    def widened(self, rows: Tensor, means: Tensor) -> "Distribution":
+        """Add the doubt from uncertain inputs, by the law of total variance.
+
+        `means` is (len(rows), draws, points): the mean at each plausible input of those rows.
+        """
+        average = means.mean(1)
+        spread = self.loc.new_zeros(len(self.loc), *means.shape[1:])
+        spread[rows] = (means - average[:, None]) / math.sqrt(means.shape[1] - 1)
+        added = spread.square().sum(1)
+        loc = self.loc.index_add(
+            0, rows, (average - self.centred_mean[rows])[:, None].expand(-1, self.loc.shape[1], -1)
+        )
+        return replace(
+            self,
+            loc=loc,
+            scale=(self.scale.square() + added[:, None]).sqrt(),
+            epistemic_share=self.epistemic_share / (1 + added / self.std.square()),
+            spread=spread,
+        )
+
+    def in_units(self, offset: Tensor, unit: Tensor) -> "Distribution":
+        """The distribution of offset + unit·y, for a `self` that has no offset yet."""
+        return replace(
+            self,
+            loc=self.loc * unit,
+            scale=self.scale * unit,
+            spread=None if self.spread is None else self.spread * unit,
+            offset=offset,
+        )

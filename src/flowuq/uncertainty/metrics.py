@@ -1,0 +1,92 @@
+"""Scores of a predictive distribution, gathered a few rows at a time."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowuq.uncertainty.distribution import Distribution
+
+LEVELS = np.arange(1, 101) / 100
+
+
+class Scores:
+    """Running sums over the finite entries of the truth, kept for each point.
+
+    `training_mean` is (points,): errors relative to the fluctuation are measured against it.
+    """
+
+    def __init__(self, training_mean: Tensor) -> None:
+        self.training_mean = training_mean
+        self.sums: dict[str, Tensor] = defaultdict(
+            lambda: torch.zeros(len(training_mean), dtype=torch.float64)
+        )
+        self.level_counts = torch.zeros(len(LEVELS), dtype=torch.float64)
+        self.row_coverage: list[float] = []
+        self.row_rmse: list[float] = []
+
+    def add(self, prediction: Distribution, truth: Tensor) -> None:
+        seen = truth.isfinite()
+        has_gaps = not seen.all()
+        # The narrowest central interval that holds each true value.
+        level = prediction.cdf(truth).sub_(0.5).abs_().mul_(2)
+        lower, upper = prediction.interval(0.95)
+        terms = {
+            "count": seen,
+            "square_error": (prediction.mean - truth).square(),
+            "square_truth": truth.square(),
+            "square_fluctuation": (truth - self.training_mean).square(),
+            "covered": level < 0.95,
+            "nll": -prediction.log_density(truth),
+            "crps": prediction.crps(truth),
+            "interval_width_95": upper - lower,
+            "mean_std": prediction.std,
+            "aleatoric_std": prediction.aleatoric_std,
+            "epistemic_std": prediction.epistemic_std,
+        }
+        if has_gaps:
+            terms = {name: term.where(seen, False) for name, term in terms.items()}
+        for name, term in terms.items():
+            self.sums[name] += term.sum(0)
+        bins = (level[seen] if has_gaps else level).mul(len(LEVELS)).clamp_(max=len(LEVELS) - 1)
+        self.level_counts += bins.to(torch.uint8).flatten().bincount(minlength=len(LEVELS))
+        counts = seen.sum(1)
+        self.row_coverage += (terms["covered"].sum(1) / counts).tolist()
+        self.row_rmse += (terms["square_error"].sum(1) / counts).sqrt().tolist()
+
+    def coverage_curve(self) -> np.ndarray:
+        """The share of true values inside the central interval of each of `LEVELS`."""
+        return (self.level_counts.cumsum(0) / self.level_counts.sum()).numpy()
+
+    def over(self, points: np.ndarray | slice) -> dict[str, float]:
+        """The scores that can be told apart by place, over some of the points."""
+        total = {name: float(values[points].sum()) for name, values in self.sums.items()}
+        count = total["count"] or math.nan
+        averaged = (
+            "nll",
+            "crps",
+            "interval_width_95",
+            "mean_std",
+            "aleatoric_std",
+            "epistemic_std",
+        )
+        return {
+            "rmse": math.sqrt(total["square_error"] / count),
+            "rel_l2": math.sqrt(total["square_error"] / (total["square_truth"] or math.nan)),
+            "rel_l2_fluct": math.sqrt(
+                total["square_error"] / (total["square_fluctuation"] or math.nan)
+            ),
+            "coverage_95": total["covered"] / count,
+            **{name: total[name] / count for name in averaged},
+        }
+
+    def summary(self) -> dict[str, float]:
+        curve = self.coverage_curve()
+        return {
+            **self.over(slice(None)),
+            "coverage_50": float(curve[49]),
+            "coverage_90": float(curve[89]),
+            "calibration_error": float(np.abs(curve - LEVELS)[:-1].mean()),
+        }
