@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
+from flowuq.errors import FlowUQError
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -71,3 +73,16 @@ class Layout:
         if any(self.units):
             field.attrs["units"] = ", ".join(self.units)
         return field.squeeze("variable", drop=True) if len(self.variables) == 1 else field
+
+    def columns_of(self, mask: xr.DataArray | np.ndarray) -> np.ndarray:
+        """Which columns a mask over space marks as neither zero nor NaN, (points,) boolean."""
+        grid = self.valid.isel(variable=0, drop=True)
+        try:
+            if isinstance(mask, xr.DataArray):
+                mask = mask.reindex_like(grid).broadcast_like(grid).transpose(*grid.dims)
+            marked = np.broadcast_to(np.nan_to_num(np.asarray(mask)) != 0, self.valid.shape)
+        except ValueError:
+            raise FlowUQError(
+                f"The mask does not fit the data. Give it over {dict(grid.sizes)}."
+            ) from None
+        return marked[self.valid.values]

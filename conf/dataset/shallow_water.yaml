@@ -13,5 +13,6 @@ dataset:
 sensors:
   count: 30
   placement: random
+  time_stamp: true
 split:
   test: 10

@@ -7,6 +7,7 @@ dataset:
   weeks: 1914   # the most to use, from 1981-10-29; null uses all
 sensors:
   count: 10
+  placement: listed
   points:
     - {lat: -30.5, lon: 90.5}
     - {lat: 49.5, lon: 170.5}

@@ -1,0 +1,199 @@
+"""Inputs and targets: as a task gives them, and as a model sees them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowuq.datamodules.layout import Layout
+from flowuq.datamodules.snapshots import row_chunks
+from flowuq.errors import FlowUQError
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Consecutive rows of what is known at prediction time, in physical units."""
+
+    readings: np.ndarray
+    """(rows, sensors); NaN is a missing reading."""
+    parameters: np.ndarray
+    """(rows, parameters)."""
+    time: np.ndarray | None = None
+    trajectory: np.ndarray | None = None
+    """(rows,): history never crosses from one trajectory to the next."""
+
+    def __len__(self) -> int:
+        return len(self.readings)
+
+    def __getitem__(self, rows: slice) -> "Series":
+        time, trajectory = (None if a is None else a[rows] for a in (self.time, self.trajectory))
+        return Series(self.readings[rows], self.parameters[rows], time, trajectory)
+
+    def followed_by(self, later: "Series") -> "Series":
+        """One record in time, of these rows and then the `later` ones."""
+        timed = [] if self.time is None or later.time is None else [self.time, later.time]
+        return Series(
+            np.concatenate([self.readings, later.readings]),
+            np.concatenate([self.parameters, later.parameters]),
+            np.concatenate(timed) if timed else None,
+        )
+
+    @property
+    def depth(self) -> Tensor:
+        """(rows,): how many rows of its own trajectory end at each row."""
+        row = np.arange(len(self))
+        starts = 0 if self.trajectory is None else np.diff(self.trajectory, prepend=-1) != 0
+        return torch.from_numpy(row + 1 - np.maximum.accumulate(row * starts))
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Example i asks for the frames `frames[index[i]]` from row `rows[i]` of `series`."""
+
+    series: Series
+    frames: np.ndarray
+    """(frames, points), in physical units."""
+    index: np.ndarray
+    """(examples, steps)."""
+    layout: Layout
+    rows: np.ndarray | None = None
+    """(examples,); None if every row of the series is one."""
+    parameter_names: tuple[str, ...] = ()
+    steps: tuple[str, np.ndarray] | None = None
+    """Name and coordinate of the axis of steps, for targets that have one."""
+    row_name: str = "time"
+    """What the results call their first dimension."""
+
+    @property
+    def asked(self) -> Tensor:
+        """(examples,): the row of the series that each example starts from."""
+        return torch.arange(len(self.index)) if self.rows is None else torch.from_numpy(self.rows)
+
+    def truth(self, examples: slice | np.ndarray) -> Tensor:
+        """(examples, steps × points)."""
+        return torch.from_numpy(np.asarray(self.frames[self.index[examples]])).flatten(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """standardised = (physical − centre) / unit, for each column."""
+
+    centre: Tensor
+    unit: Tensor
+
+    def __call__(self, values: np.ndarray) -> Tensor:
+        return (torch.tensor(values, dtype=self.centre.dtype) - self.centre) / self.unit
+
+    @classmethod
+    def of_columns(cls, values: np.ndarray) -> "Scaling":
+        """Zero mean and unit variance for each column of a small (rows, columns) matrix."""
+        std = np.nanstd(values, axis=0, dtype=float)
+        centre = np.nanmean(values, axis=0, dtype=float)
+        varies = std > 1e-14 * np.abs(centre)
+        return cls(torch.from_numpy(centre), torch.from_numpy(np.where(varies, std, 1.0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """A (frames, points) matrix that is standardised to float32 as it is read.
+
+    Each point loses its mean, and each variable is divided by its rms fluctuation.
+    """
+
+    values: np.ndarray
+    scaling: Scaling
+    has_gaps: bool
+
+    @classmethod
+    def standardised(
+        cls, values: np.ndarray, variable: np.ndarray, names: tuple[str, ...]
+    ) -> "Frames":
+        """`variable` is (points,): the index in `names` of each column's variable."""
+        rows, points = values.shape
+        centre, square, count = (torch.empty(points, dtype=torch.float64) for _ in range(3))
+        for chunk in row_chunks(points, rows, max(2**19, 512 * rows)):
+            block = torch.tensor(values[:, chunk], dtype=torch.float64)
+            centre[chunk], count[chunk] = block.mean(0), rows
+            if centre[chunk].isnan().any():
+                centre[chunk], count[chunk] = block.nanmean(0), block.isfinite().sum(0)
+            square[chunk] = block.sub_(centre[chunk]).square_().nansum(0)
+        unit = torch.ones(points)
+        varying = 0
+        for index in np.unique(variable):
+            own = torch.from_numpy(variable == index)
+            centre[own] = centre[own].nan_to_num(nan=float(centre[own].nanmean()))
+            rms = float((square[own].sum() / count[own].sum()).sqrt())
+            if rms > 1e-14 * float(centre[own].abs().max()):
+                unit[own], varying = rms, varying + 1
+        if not varying or centre.isnan().any():
+            raise FlowUQError(
+                f"{', '.join(names)} does not vary in the training data, so there is "
+                "nothing to learn. Choose another variable, point or period."
+            )
+        dtype = torch.float32 if values.dtype == np.float32 else torch.float64
+        return cls(values, Scaling(centre.to(dtype), unit), bool((count < rows).any()))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __getitem__(self, index: tuple[slice | np.ndarray, slice]) -> Tensor:
+        columns = index[1]
+        centred = torch.from_numpy(self.values[index] - self.scaling.centre[columns].numpy())
+        return centred.float().div_(self.scaling.unit[columns])
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Standardised targets: `targets[rows]` is (rows, steps × points), NaN in gaps."""
+
+    frames: Frames
+    index: Tensor
+    """(rows, steps)."""
+
+    @property
+    def steps(self) -> int:
+        return self.index.shape[1]
+
+    @property
+    def width(self) -> int:
+        return self.steps * self.frames.shape[1]
+
+    def __getitem__(self, rows: Tensor | slice) -> Tensor:
+        return self.frames[self.index[rows].flatten().numpy(), :].reshape(-1, self.width)
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What a model sees of each row, standardised, in float64, with no gaps."""
+
+    windows: Tensor
+    """(rows, lags, sensors), newest first; zero beyond `depth`."""
+    depth: Tensor
+    """(rows,): how many lags hold readings."""
+    parameters: Tensor
+    """(rows, parameters)."""
+
+    @classmethod
+    def gather(
+        cls, readings: Tensor, depth: Tensor, parameters: Tensor, rows: Tensor, lags: int
+    ) -> "Inputs":
+        """The windows that end at `rows` of a whole series."""
+        windows = readings[(rows[:, None] - torch.arange(lags)).clamp(min=0)]
+        return cls(windows, depth[rows], parameters[rows]).cut(depth[rows].clamp(max=lags))
+
+    def __len__(self) -> int:
+        return len(self.depth)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Inputs":
+        return Inputs(self.windows[rows], self.depth[rows], self.parameters[rows])
+
+    def cut(self, depth: Tensor) -> "Inputs":
+        """These inputs with each row's history cut to `depth` readings."""
+        known = torch.arange(self.windows.shape[1]) < depth[:, None]
+        return Inputs(self.windows.where(known[..., None], 0), depth, self.parameters)
+
+    def flat(self, lags: int) -> Tensor:
+        """(rows, lags × sensors + parameters)."""
+        return torch.cat([self.windows[:, :lags].flatten(1), self.parameters], 1)

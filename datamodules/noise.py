@@ -1,0 +1,44 @@
+"""Sensor noise."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from flowuq.datamodules.examples import Frames
+from flowuq.datamodules.snapshots import Snapshots, row_chunks
+from flowuq.settings import Settings
+
+
+@dataclass(frozen=True)
+class Noise(Settings):
+    level: NonNegativeFloat
+    test_level: NonNegativeFloat | None
+    target_level: NonNegativeFloat
+    kind: Literal["gaussian", "uniform"]
+    scale: Literal["rms", "max", "absolute"]
+
+    def reference(self, training: Snapshots) -> np.ndarray:
+        """(points,): the standard deviation that a level of 1 means, in physical units."""
+        layout = training.layout
+        if self.scale == "absolute" or not (self.level or self.test_level or self.target_level):
+            return np.ones(layout.size)
+        if self.scale == "rms":
+            frames = Frames.standardised(training.values, layout.variable_index, layout.variables)
+            return frames.scaling.unit.double().numpy()
+        peaks = np.zeros(layout.size)
+        for chunk in row_chunks(*training.values.shape):
+            peaks = np.fmax(peaks, np.fmax.reduce(np.abs(training.values[chunk])))
+        largest = np.zeros(len(layout.variables))
+        np.maximum.at(largest, layout.variable_index, peaks)
+        return largest[layout.variable_index]
+
+    def draw(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+        """Noise of unit variance."""
+        if self.kind == "gaussian":
+            return torch.randn(shape, generator=generator)
+        return (torch.rand(shape, generator=generator) - 0.5) * math.sqrt(12)

@@ -1,0 +1,172 @@
+"""The training data as models get it: standardised, with held-out blocks and a noise model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from flowuq.datamodules.examples import Examples, Frames, Inputs, Scaling, Targets
+from flowuq.datamodules.noise import Noise
+from flowuq.datamodules.sensors import Sensors
+from flowuq.datamodules.snapshots import Snapshots, allocate, row_chunks
+from flowuq.datamodules.split import Split
+from flowuq.errors import FlowUQError
+
+FEWEST_EXAMPLES = 10
+MOST_WINDOW_VALUES = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Everything here comes from the training data alone. "Rows" are examples."""
+
+    snapshots: Snapshots
+    sensors: Sensors
+    """Columns of `snapshots.sensed`, or of `snapshots` without one."""
+    examples: Examples
+    targets: Targets
+    reading_scaling: Scaling
+    parameter_scaling: Scaling
+    readings: Tensor
+    """(series rows, sensors), standardised, with no added noise and no gaps."""
+    noise: Noise
+    noise_std: Tensor
+    """(sensors,), standardised."""
+    lags: int
+    """The longest window that a model may use, the present reading included."""
+    blocks: Tensor
+    """(rows,): the held-out block of each row."""
+    modes: int | None
+    """The POD rank, where the task fixes it."""
+    seed: int
+
+    @cached_property
+    def _series(self) -> tuple[Tensor, Tensor]:
+        series = self.examples.series
+        return series.depth, self.parameter_scaling(series.parameters)
+
+    @property
+    def depth(self) -> Tensor:
+        """(rows,): how many readings each row has behind it, its own included."""
+        return self._series[0][self.examples.asked]
+
+    @property
+    def in_time(self) -> bool:
+        """Whether the rows are one record in time, and not separate trajectories."""
+        return int(self._series[0].max()) == len(self.readings)
+
+    @cached_property
+    def held(self) -> Tensor:
+        """(blocks, rows): which rows each block holds out."""
+        return self.blocks == self.blocks.unique()[:, None]
+
+    @cached_property
+    def fitted(self) -> Tensor:
+        """(blocks, rows): the rows that share no target frame with each block."""
+        index = self.targets.index
+        apart = torch.stack([~torch.isin(index, index[held]).any(1) for held in self.held])
+        return apart.where(apart.sum(1, keepdim=True) >= 2, ~self.held)
+
+    def inputs(
+        self, lags: int, rows: Tensor | None = None, generator: torch.Generator | None = None
+    ) -> Inputs:
+        """Windows of `lags` readings; with a generator, under a fresh draw of training noise."""
+        asked = self.examples.asked if rows is None else self.examples.asked[rows]
+        clean = Inputs.gather(self.readings, *self._series, asked, lags)
+        if generator is None or not self.noise_std.any():
+            return clean
+        noise = self.noise_std * self.noise.draw(clean.windows.shape, generator)
+        return Inputs(clean.windows + noise, clean.depth, clean.parameters).cut(clean.depth)
+
+    @cached_property
+    def held_out_inputs(self) -> Inputs:
+        """Every row under one fixed draw of noise: what held-out predictions start from."""
+        return self.inputs(self.lags, generator=self.generator("held out"))
+
+    def generator(self, purpose: str) -> torch.Generator:
+        return seeded(self.seed, purpose)
+
+
+def seeded(seed: int, purpose: str) -> torch.Generator:
+    """A stream of random numbers that no other seed or purpose shares."""
+    state = np.random.SeedSequence([seed % 2**64, *purpose.encode()]).generate_state(1)
+    return torch.Generator().manual_seed(int(state[0]))
+
+
+def pose(
+    snapshots: Snapshots,
+    sensors: Sensors,
+    examples: Examples,
+    *,
+    noise: Noise,
+    split: Split,
+    history: int,
+    modes: int | None,
+    seed: int,
+) -> Problem:
+    rows, series = len(examples.index), examples.series
+    if rows < FEWEST_EXAMPLES:
+        raise FlowUQError(
+            f"There are {rows} training examples, and error bars need at least {FEWEST_EXAMPLES}. "
+            "Give more data, or lower split.test."
+        )
+    for name, column in zip(sensors.names, series.readings.T, strict=True):
+        if np.isnan(column).all():
+            raise FlowUQError(f"Sensor {name} has no reading in the training data. Remove it.")
+    readings = pd.DataFrame(series.readings).interpolate(limit_direction="both").to_numpy()
+    scaling = _reading_scaling(readings, snapshots, sensors)
+    reference = noise.reference(snapshots.sensed or snapshots)[sensors.columns]
+    frames = _with_noise(examples, noise, snapshots, seeded(seed, "targets"))
+    trajectory = None if series.trajectory is None else series.trajectory[examples.asked.numpy()]
+    longest = min(
+        history + 1, int(series.depth.max()), MOST_WINDOW_VALUES // max(1, len(sensors.names))
+    )
+    return Problem(
+        snapshots=snapshots,
+        sensors=sensors,
+        examples=examples,
+        targets=Targets(
+            Frames.standardised(frames, examples.layout.variable_index, examples.layout.variables),
+            torch.from_numpy(examples.index),
+        ),
+        reading_scaling=scaling,
+        parameter_scaling=Scaling.of_columns(series.parameters),
+        readings=scaling(readings),
+        noise=noise,
+        noise_std=torch.from_numpy(noise.level * reference) / scaling.unit,
+        lags=max(1, longest),
+        blocks=split.held_out_blocks(rows, trajectory),
+        modes=modes,
+        seed=seed,
+    )
+
+
+def _reading_scaling(readings: np.ndarray, snapshots: Snapshots, sensors: Sensors) -> Scaling:
+    """Each sensor's unit is the geometric mean of its own spread and its variable's.
+
+    Its own alone would turn the jitter of a nearly constant sensor into a loud input.
+    """
+    own = Scaling.of_columns(readings)
+    if snapshots.measured is not None:
+        return own
+    std = readings.std(0)
+    variable = (snapshots.sensed or snapshots).layout.variable_index[sensors.columns]
+    pooled = np.sqrt([np.mean(std[variable == index] ** 2) for index in variable])
+    unit = torch.from_numpy(np.sqrt(np.maximum(std, 0.05 * pooled) * pooled))
+    return Scaling(own.centre, unit.where(unit > 1e-14 * own.centre.abs(), own.unit))
+
+
+def _with_noise(
+    examples: Examples, noise: Noise, snapshots: Snapshots, generator: torch.Generator
+) -> np.ndarray:
+    frames = examples.frames
+    if not noise.target_level:
+        return frames
+    std = noise.target_level * noise.reference(Snapshots(frames, examples.layout, snapshots.time))
+    noisy = allocate(frames.shape, frames.dtype)
+    for chunk in row_chunks(*frames.shape):
+        noisy[chunk] = frames[chunk] + std * noise.draw(frames[chunk].shape, generator).numpy()
+    return noisy
