@@ -1,0 +1,1 @@
+"""One class for each `model=` choice, and the parts that they share."""

@@ -1,0 +1,48 @@
+"""`model=auto`: kernel models and networks together, weighted on held-out blocks."""
+
+from dataclasses import dataclass, replace
+
+import torch
+
+from flowuq.datamodules.problem import Problem
+from flowuq.models.base import Fit, Model
+from flowuq.models.gp import GaussianProcess
+from flowuq.models.network import Network
+from flowuq.models.network_predictor import NetworkExpert
+from flowuq.models.reduced import reduce
+from flowuq.models.stack import Candidate, stack
+from flowuq.trainer import Trainer
+
+# Networks do not get below this held-out error, as a share of the fluctuation.
+NETWORKS_REACH = 0.005
+
+
+@dataclass(frozen=True)
+class Auto(Model):
+    kernel: GaussianProcess
+    network: Network
+
+    def fit(self, problem: Problem, trainer: Trainer) -> Fit:
+        reduction = reduce(problem, self.kernel.rank, trainer.device)
+        candidates = self.kernel.candidates(problem, reduction, trainer.device)
+        truth = reduction.coefficients.flatten(1)
+        rows = problem.depth >= max(candidate.expert.lags for candidate in candidates)
+        errors = torch.stack([(c.held_out - truth)[rows].norm() for c in candidates])
+        if errors.min() < NETWORKS_REACH * truth[rows].norm():
+            return stack(problem, reduction, candidates)
+
+        members = max(self.network.members, len(problem.held))
+        history = min(self.network.history, candidates[int(errors.argmin())].expert.lags - 1)
+        network = replace(
+            self.network,
+            rank=reduction.rank,
+            history=history,
+            members=members,
+            head="reduced",
+            hold_out="rotate",
+        )
+        trained = network.train(problem, trainer, full_histories=True)
+        expert = NetworkExpert(trained.networks.lags, replace(trained.networks, basis=None))
+        held_out = trained.held_out(problem, torch.arange(len(truth))).mean.double()
+        candidates.append(Candidate("networks", expert, held_out))
+        return replace(stack(problem, reduction, candidates), curves=trained.curves)

@@ -1,0 +1,49 @@
+"""What a model is: settings that fit a problem and give a predictor."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from flowuq.datamodules.examples import Inputs
+from flowuq.settings import Settings
+from flowuq.storage import Stored
+from flowuq.uncertainty.distribution import Distribution
+
+if TYPE_CHECKING:
+    from flowuq.datamodules.problem import Problem
+    from flowuq.trainer import Trainer
+
+
+class Predictor(Stored, ABC):
+    """A trained model. Subclass it as a frozen dataclass of tensors and plain values."""
+
+    lags: int
+    """How many readings of each window it looks at."""
+
+    @abstractmethod
+    def __call__(self, inputs: Inputs) -> Distribution:
+        """The distribution of the standardised targets, in float32."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    predictor: Predictor
+    held_out: Callable[[Tensor], Distribution]
+    """Predicts training rows from `problem.held_out_inputs`, each as if its block were unseen."""
+    has_held_out: Tensor | None = None
+    """(rows,) boolean, if `held_out` serves only some rows."""
+    choices: dict[str, Any] = field(default_factory=dict)
+    """What the model chose for itself, for the report."""
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    """Losses by epoch."""
+
+
+class Model(Settings, ABC):
+    """A `model=` choice. Subclass it as a frozen dataclass whose fields are its YAML's keys."""
+
+    @abstractmethod
+    def fit(self, problem: "Problem", trainer: "Trainer") -> Fit:
+        """Raises `FlowUQError`, before any work, for a problem that it cannot express."""

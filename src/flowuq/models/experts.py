@@ -1,0 +1,52 @@
+"""Trained maps from a window of readings to POD coefficients."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from flowuq.datamodules.examples import Inputs
+from flowuq.models.stack import Expert
+
+
+def square_distances(a: Tensor, b: Tensor) -> Tensor:
+    sizes = a.square().sum(1, keepdim=True) + b.square().sum(1)
+    return torch.addmm(sizes, a, b.T, alpha=-2).clamp_(min=0)
+
+
+def fading(lags: int, sensors: int, parameters: int) -> Tensor:
+    """Weights for `Inputs.flat(lags)`: older readings count less, and the squares sum to one.
+
+    Parameters weigh as much as all readings together.
+    """
+    recency = (torch.arange(lags, dtype=torch.float64) + 1) ** -0.5
+    recency *= (-torch.arange(lags) / lags).exp()
+    parts = [recency.repeat_interleave(sensors), recency.new_ones(parameters)]
+    weights = torch.cat([part / part.norm() for part in parts])
+    return weights / weights.norm()
+
+
+@dataclass(frozen=True, eq=False)
+class LinearExpert(Expert):
+    lags: int
+    weights: Tensor
+    """(window values, outputs)."""
+    bias: Tensor
+
+    def __call__(self, inputs: Inputs) -> Tensor:
+        return torch.addmm(self.bias, inputs.flat(self.lags), self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelExpert(Expert):
+    """bias + Σ_j exp(−|stretch·x − centre_j|²)·weights_j."""
+
+    lags: int
+    stretch: Tensor
+    centres: Tensor
+    weights: Tensor
+    bias: Tensor
+
+    def __call__(self, inputs: Inputs) -> Tensor:
+        distances = square_distances(inputs.flat(self.lags) * self.stretch, self.centres)
+        return torch.addmm(self.bias, distances.neg_().exp_(), self.weights)

@@ -1,0 +1,68 @@
+"""`model=gappy_pod`: the POD coefficients that best fit the present readings."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from flowuq.datamodules.problem import Problem
+from flowuq.errors import FlowUQError
+from flowuq.models.base import Fit, Model
+from flowuq.models.experts import LinearExpert
+from flowuq.models.reduced import reduce
+from flowuq.models.stack import Candidate, stack
+from flowuq.trainer import Trainer
+
+MOST_MODES = 64
+
+
+@dataclass(frozen=True)
+class GappyPOD(Model):
+    """a = argmin |Φ_sensors·a − readings| (Everson and Sirovich 1995)."""
+
+    rank: PositiveInt | None
+
+    @staticmethod
+    def expresses(problem: Problem) -> bool:
+        snapshots, examples = problem.snapshots, problem.examples
+        reads_target = snapshots.sensed is None and snapshots.measured is None
+        return (
+            reads_target
+            and examples.layout is snapshots.layout
+            and examples.steps is None
+            and bool(problem.sensors.names)
+        )
+
+    def fit(self, problem: Problem, trainer: Trainer) -> Fit:
+        if not self.expresses(problem):
+            raise FlowUQError(
+                "model=gappy_pod needs sensors that read the very field it rebuilds, as in "
+                "task=field or task=coefficients. Use model=gp for anything else."
+            )
+        columns, scaling = problem.sensors.columns, problem.targets.frames.scaling
+        reduction = reduce(problem, self.rank or min(len(columns), MOST_MODES), trainer.device)
+        truth, inputs = reduction.coefficients[:, 0], problem.held_out_inputs
+        at_sensors = reduction.pod.modes[:, columns].double()
+        to_field = problem.reading_scaling.unit / scaling.unit[columns]
+
+        def expert(rank: int) -> LinearExpert:
+            weights = truth.new_zeros(inputs.flat(1).shape[1], reduction.rank)
+            weights[: len(columns), :rank] = to_field[:, None] * torch.linalg.pinv(
+                at_sensors[:rank], rtol=1e-6
+            )
+            return LinearExpert(1, weights, truth.new_zeros(reduction.rank))
+
+        def error(rank: int) -> Tensor:
+            return (expert(rank)(inputs) - truth).square().sum()
+
+        is_fixed = self.rank or problem.modes
+        rank = (
+            reduction.rank
+            if is_fixed
+            else min(range(1, reduction.rank + 1), key=lambda r: float(error(r)))
+        )
+        # Nothing but the basis is learnt, so the training rows serve as held-out ones.
+        best = expert(rank)
+        fit = stack(problem, reduction, [Candidate("least squares", best, best(inputs))], rank)
+        return replace(fit, choices={"rank": rank})

@@ -1,0 +1,64 @@
+"""The error to expect against the number of sensors, from held-out blocks."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from flowuq.atomic import replacing
+from flowuq.console import progress
+from flowuq.datamodules.sensors import Sensors
+from flowuq.datamodules.snapshots import Snapshots, row_chunks
+from flowuq.placement.plan import quick_fit
+from flowuq.sampling import evenly
+from flowuq.training import Recipe
+
+MOST_COUNTS = 10
+
+
+def error_curve(snapshots: Snapshots, sensors: Sensors, recipe: Recipe) -> pd.DataFrame:
+    """`rmse` and `rel_l2_fluct` of a quick model on the first few `sensors`, for several counts."""
+    total = len(sensors.names)
+    spacing = np.geomspace if total > MOST_COUNTS else np.linspace
+    counts = np.unique(spacing(1, total, MOST_COUNTS).round().astype(int))
+    table = []
+    with progress("Estimating errors", len(counts)) as done:
+        for count in counts:
+            first = Sensors(sensors.names[:count], sensors.columns[:count])
+            problem, fit = quick_fit(
+                snapshots, first, recipe.noise, recipe.split, recipe.sensors.history, recipe.seed
+            )
+            rows, unit = (
+                evenly(len(problem.blocks), 256),
+                problem.targets.frames.scaling.unit.double(),
+            )
+            error = fluctuation = seen = 0.0
+            for chunk in row_chunks(len(rows), len(unit)):
+                truth = problem.targets[rows[chunk]]
+                error += float(
+                    (fit.held_out(rows[chunk]).mean - truth).square().nansum(0).double() @ unit**2
+                )
+                fluctuation += float(truth.square().nansum(0).double() @ unit**2)
+                seen += int(truth.isfinite().sum())
+            table.append((count, (error / seen) ** 0.5, (error / fluctuation) ** 0.5))
+            done(len(table))
+    return pd.DataFrame(table, columns=["sensors", "rmse", "rel_l2_fluct"])
+
+
+def plot_curve(curve: pd.DataFrame, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(curve["sensors"], curve["rel_l2_fluct"], "o-")
+    axes.set(
+        xlabel="sensors", ylabel="error / fluctuation", title="Expected error, from held-out blocks"
+    )
+    if curve["rel_l2_fluct"].min() < 0.03 * curve["rel_l2_fluct"].max():
+        axes.set_yscale("log")
+    else:
+        axes.set_ylim(bottom=0)
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.grid(alpha=0.3)
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=130)
