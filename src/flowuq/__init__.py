@@ -1,1 +1,26 @@
 """Fluid-flow surrogates with error bars that hold."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from flowuq.errors import FlowUQError
+
+if TYPE_CHECKING:
+    from flowuq.api import fit, place_sensors
+    from flowuq.surrogate import Surrogate, load
+
+__all__ = ["FlowUQError", "Surrogate", "fit", "load", "place_sensors"]
+
+# Imported on first use, so that `import flowuq` does not wait for PyTorch.
+_HOMES = {
+    "fit": "flowuq.api",
+    "place_sensors": "flowuq.api",
+    "Surrogate": "flowuq.surrogate",
+    "load": "flowuq.surrogate",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'flowuq' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -2,9 +2,11 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from flowuq.errors import FlowUQError
 
 
 @contextmanager
@@ -21,3 +23,11 @@ def replacing(target: Path) -> Iterator[Path]:
         draft.replace(target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse to write a file over a folder, or over one of the files being read."""
+    if output.is_dir():
+        raise FlowUQError(f"{output} is a folder. Give the name of a file to write.")
+    if output.exists() and any(path and path.exists() and path.samefile(output) for path in inputs):
+        raise FlowUQError(f"{output} is one of the inputs, and would be lost. Choose another name.")

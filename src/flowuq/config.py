@@ -1,42 +1,140 @@
 """Turns Hydra configs into typed objects. Nothing below the entry points sees a config."""
 
 import dataclasses
+import difflib
 import pkgutil
-from collections.abc import Mapping
-from importlib.resources import files
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
+from hydra import compose as hydra_compose
+from hydra import initialize_config_module
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 from pydantic import TypeAdapter, ValidationError
 
 from flowuq.errors import FlowUQError
 
+PATH_KEY = re.compile(r"\+*(out|.*\.(path|file|mask|allowed|readings|parameters))")
 
-def build(node: Any, key: str) -> Any:
+
+def quoted(text: str | Path) -> str:
+    """`text` as one literal value in Hydra's grammar."""
+    return QuotedString(str(text).replace("${", r"\${"), Quote.single).with_quotes()
+
+
+def literal_paths(override: str) -> str:
+    """Quote what Hydra's grammar would trip on: paths, and names with spaces or accents."""
+    key, equals, value = override.partition("=")
+    if not equals or value[:1] in ("'", '"', "") or value == "null":
+        return override
+    if not PATH_KEY.fullmatch(key):
+        try:
+            OverridesParser.create().parse_overrides([override])
+            return override
+        except HydraException:
+            pass
+    return f"{key}={quoted(value)}"
+
+
+def compose(
+    overrides: Sequence[str], config_dir: Path | None = None
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The resolved config, and the choice made in each group."""
+    if config_dir is not None and not config_dir.is_dir():
+        raise FlowUQError(f"--config-dir {config_dir} is not a folder.")
+    search = (
+        [f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"] if config_dir else []
+    )
+    overrides = [literal_paths(override) for override in overrides]
+    with initialize_config_module("flowuq.conf", version_base="1.3"):
+        try:
+            config = hydra_compose("config", [*search, *overrides], return_hydra_config=True)
+            return resolved(config), labels(config.hydra.runtime.choices)
+        except (HydraException, OmegaConfBaseException) as error:
+            raise FlowUQError(_explained(error, [*search, *overrides])) from None
+
+
+def resolved(config: DictConfig) -> dict[str, Any]:
+    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    return {str(key): value for key, value in OmegaConf.to_object(own).items()}  # type: ignore[union-attr]
+
+
+def labels(choices: Mapping[str, str | None]) -> dict[str, str]:
+    named = {group: choices.get(group) for group in ("experiment", "dataset", "task", "model")}
+    return {group: name for group, name in named.items() if name}
+
+
+def _explained(error: Exception, overrides: list[str]) -> str:
+    message = str(error).strip().splitlines()[0]
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        return f"There is no {group}={name}. Choose from {', '.join(error.options)}."
+    if unknown := re.match(r"Could not override '(.*?)'", message):
+        key = unknown[1]
+        groups = [
+            o
+            for o in overrides
+            if re.match(r"(\w+|hydra\.searchpath)=", o) and not o.startswith(f"{key}=")
+        ]
+        try:
+            known = list(_keys(resolved(hydra_compose("config", groups))))
+        except (HydraException, OmegaConfBaseException):
+            known = []
+        close = difflib.get_close_matches(key, known, n=1)
+        mend = f"Did you mean {close[0]}?" if close else "`flowuq train --cfg` lists the settings."
+        return f"There is no setting {key}. {mend}"
+    if "Ambiguous value" in message:
+        return f"{message}. Several values need sweep.py; write a list as [a,b]."
+    return f"{message.rstrip('.')}. Settings are written key=value."
+
+
+def _keys(node: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in node.items():
+        yield prefix + name
+        if isinstance(value, Mapping):
+            yield from _keys(value, f"{prefix}{name}.")
+
+
+def build(node: Any, key: str = "", schema: type | None = None) -> Any:
     """The object that a config node's `_target_` names, checked against its dataclass."""
     if not isinstance(node, Mapping):
         return node
-    values = {name: build(value, f"{key}.{name}") for name, value in node.items()}
-    if "_target_" not in values:
+    prefix = f"{key}." if key else ""
+    values = {name: build(value, prefix + name) for name, value in node.items()}
+    if target := values.pop("_target_", None):
+        try:
+            schema = pkgutil.resolve_name(target)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise FlowUQError(
+                f"{prefix}_target_ is {target}, which does not import: {error}."
+            ) from None
+    if schema is None:
         return values
-    schema = pkgutil.resolve_name(values.pop("_target_"))
     try:
         return TypeAdapter(schema).validate_python(values)
     except ValidationError as error:
         problem = error.errors()[0]
         if not problem["loc"]:
             raise FlowUQError(str(problem["ctx"]["error"])) from None
-        name = problem["loc"][0]
+        name = str(problem["loc"][0])
         if name not in (known := [field.name for field in dataclasses.fields(schema)]):
-            raise FlowUQError(f"{key} has no key {name}. It has {', '.join(known)}.") from None
-        raise FlowUQError(f"{key}.{name} is {values.get(name)!r}. {problem['msg']}.") from None
+            raise FlowUQError(
+                f"There is no setting {prefix}{name}. There are {', '.join(known)}."
+            ) from None
+        reasons = dict.fromkeys(each["msg"] for each in error.errors() if each["loc"][0] == name)
+        raise FlowUQError(
+            f"{prefix}{name} is {values.get(name)!r}. {'. Or: '.join(reasons)}."
+        ) from None
 
 
-def component(group: str, name: str, **settings: Any) -> Any:
+def component(group: str, name: str = "default", **settings: Any) -> Any:
     """One choice of a config group with some settings changed.
 
     For example, `component("dataset", "cylinder", reynolds=40)`.
     """
-    node = OmegaConf.create((files("flowuq.conf") / group / f"{name}.yaml").read_text())
-    node = node.get(group, node)
-    return build({**OmegaConf.to_container(node), **settings}, group)
+    return build({**compose([f"{group}={name}"])[0][group], **settings}, group)

@@ -1,0 +1,112 @@
+"""The Python interface: thin layers over the code that the commands use."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from flowuq import config
+from flowuq.datamodules.readers import from_xarray
+from flowuq.datamodules.sensors import Sensors, locate, read_sensors
+from flowuq.datamodules.snapshots import Snapshots, Symmetries
+from flowuq.surrogate import Surrogate
+from flowuq.training import Recipe
+
+Data = xr.DataArray | xr.Dataset | np.ndarray | Snapshots
+SensorTable = pd.DataFrame | Mapping[str, Sequence[Any]] | str | Path
+
+
+def fit(
+    data: Data,
+    sensors: SensorTable | int = 10,
+    *,
+    model: str = "auto",
+    noise: float = 0.0,
+    history: int | None = None,
+    time_dim: int | str | None = None,
+    symmetries: Mapping[str, Sequence[str]] | None = None,
+    seed: int = 0,
+    overrides: Sequence[str] = (),
+) -> Surrogate:
+    """Train on all of `data`, a field over time and space.
+
+    `sensors` is a table or CSV file with a column for each coordinate, or how many to place.
+    `noise` is their standard deviation in the data's units. `overrides` are settings as
+    `train.py` takes them, such as "task=forecast".
+    """
+    snapshots = _snapshots(data, time_dim)
+    if symmetries:
+        snapshots = replace(
+            snapshots, symmetries=config.build(symmetries, "symmetries", Symmetries)
+        )
+    settings = {"model": model, "sensors.history": history}
+    if isinstance(sensors, int | np.integer):
+        return (
+            _recipe(noise, seed, settings | {"sensors.count": sensors}, overrides)
+            .train(snapshots)
+            .surrogate
+        )
+    return (
+        _recipe(noise, seed, settings, overrides)
+        .train(snapshots, _sensors(sensors, snapshots))
+        .surrogate
+    )
+
+
+def place_sensors(
+    data: Data,
+    count: int = 10,
+    *,
+    method: str = "greedy",
+    keep: SensorTable | None = None,
+    allowed: xr.DataArray | np.ndarray | None = None,
+    min_distance: float = 0.0,
+    noise: float = 0.0,
+    time_dim: int | str | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """A table of `count` sensors, the kept ones first and the rest in order of choice.
+
+    `allowed` has the shape of one snapshot and is true where sensors may go.
+    """
+    snapshots = _snapshots(data, time_dim)
+    layout = snapshots.layout
+    if allowed is not None:
+        snapshots = replace(snapshots, sensor_region=layout.columns_of(allowed))
+    settings = {
+        "sensors.count": count,
+        "sensors.placement": method,
+        "sensors.min_distance": min_distance,
+    }
+    recipe = _recipe(noise, seed, settings, ["model=gappy_pod"])
+    kept = None if keep is None else _sensors(keep, snapshots)
+    return recipe.sensors.choose(snapshots, recipe.noise, recipe.split, seed, kept).table(layout)
+
+
+def _snapshots(data: Data, time_dim: int | str | None) -> Snapshots:
+    return data if isinstance(data, Snapshots) else from_xarray(data, time_dim)
+
+
+def _sensors(table: SensorTable, snapshots: Snapshots) -> Sensors:
+    layout = (snapshots.sensed or snapshots).layout
+    if isinstance(table, str | Path):
+        return read_sensors(Path(table), layout)
+    return locate(pd.DataFrame(table), layout, "The sensors")
+
+
+def _recipe(noise: float, seed: int, settings: dict[str, Any], overrides: Sequence[str]) -> Recipe:
+    given = {
+        "dataset": "file",
+        "noise.level": noise,
+        "noise.scale": "absolute",
+        "seed": seed,
+    } | settings
+    composed, _ = config.compose(
+        [*(f"{k}={v}" for k, v in given.items() if v is not None), *overrides]
+    )
+    own = {key: value for key, value in composed.items() if key in Recipe.__dataclass_fields__}
+    return config.build(own, schema=Recipe)

@@ -1,0 +1,1 @@
+"""The sub-commands of `flowuq`. Each imports what it needs only when it runs."""

@@ -1,0 +1,87 @@
+"""`flowuq place`: where to put sensors, and what error to expect of them."""
+
+import argparse
+from pathlib import Path
+
+from flowuq.atomic import check_output
+from flowuq.errors import FlowUQError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a file, folder or glob of snapshots")
+    parser.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="more settings, as for train"
+    )
+    parser.add_argument("--variable", help="the field to rebuild")
+    parser.add_argument("--time-dim", help="the dimension that is time, if the data leaves it open")
+    parser.add_argument("--coords", help="the variable that holds the points' coordinates")
+    parser.add_argument(
+        "--count", type=int, default=10, help="sensors in all, kept ones included (10)"
+    )
+    parser.add_argument(
+        "-o", "--out", type=Path, required=True, help="the table of sensors to write"
+    )
+    parser.add_argument(
+        "--method",
+        "--placement",
+        default="greedy",
+        choices=["greedy", "qr", "uncertainty", "random"],
+    )
+    parser.add_argument("--keep", type=Path, help="a table of sensors that are already there")
+    parser.add_argument("--allowed", type=Path, help="a mask file, non-zero where sensors may go")
+    parser.add_argument(
+        "--min-distance",
+        type=float,
+        default=0,
+        metavar="D",
+        help="in the coordinates' units; degrees on a globe",
+    )
+    parser.add_argument(
+        "--noise", type=float, default=0, metavar="STD", help="the sensors' noise, in their units"
+    )
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def run(options: argparse.Namespace) -> None:
+    from flowuq import config, job
+    from flowuq.datamodules import tables
+    from flowuq.datamodules.readers import data_files
+    from flowuq.datamodules.sensors import read_sensors, write_sensors
+    from flowuq.placement.curve import error_curve, plot_curve
+
+    out = options.out
+    table, plot = (out.with_name(f"{out.stem}_error.{suffix}") for suffix in ("csv", "png"))
+    for output in (out, table, plot):
+        check_output(output, [*data_files(options.data), options.keep, options.allowed])
+    given = {
+        "dataset.path": options.data,
+        "dataset.variable": options.variable,
+        "dataset.time_dim": options.time_dim,
+        "dataset.coords": options.coords,
+        "sensors.count": options.count,
+        "sensors.placement": options.method,
+        "sensors.allowed": options.allowed,
+        "sensors.min_distance": options.min_distance,
+        "noise.level": options.noise,
+        "noise.scale": "absolute",
+        "seed": options.seed,
+    }
+    overrides = [f"{key}={value}" for key, value in given.items() if value is not None]
+    recipe = job.experiment_of(
+        config.compose(["dataset=file", "split.test=0", *overrides, *options.overrides])[0]
+    )
+    snapshots, _ = recipe.split(recipe.dataset.load())
+    layout = (snapshots.sensed or snapshots).layout
+    kept = options.keep and read_sensors(options.keep, layout)
+    if kept and len(kept.names) > options.count:
+        raise FlowUQError(
+            f"{options.keep} has {len(kept.names)} sensors, but --count is {options.count} and "
+            "includes them. Raise --count."
+        )
+    sensors = recipe.sensors.choose(snapshots, recipe.noise, recipe.split, recipe.seed, kept)
+    curve = error_curve(snapshots, sensors, recipe)
+    write_sensors(out, sensors, layout)
+    tables.write_table(table, curve)
+    plot_curve(curve, plot)
+    print(curve.to_string(index=False, float_format="{:.4g}".format))
+    print(f"Wrote {out}, and the expected errors to {table} and {plot}")

@@ -1,0 +1,49 @@
+"""`flowuq predict`: readings to fields."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+from flowuq.atomic import check_output
+from flowuq.errors import FlowUQError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="RUN", help="a run folder or a saved model")
+    parser.add_argument(
+        "readings", type=Path, help="a table with a column for each sensor, and optionally time"
+    )
+    parser.add_argument("-o", "--out", type=Path, required=True, help="the NetCDF file to write")
+    parser.add_argument(
+        "--level", type=float, default=0.95, help="the probability between lower and upper (0.95)"
+    )
+    parser.add_argument(
+        "--noise", type=float, metavar="STD", help="the readings' noise, in their units"
+    )
+    parser.add_argument(
+        "--samples", type=int, default=0, metavar="N", help="add N coherent fields for each row"
+    )
+    parser.add_argument(
+        "--import",
+        dest="modules",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module of yours that the model needs",
+    )
+
+
+def run(options: argparse.Namespace) -> None:
+    from flowuq.run_folder import stored_files
+    from flowuq.surrogate import load
+
+    check_output(options.out, [options.readings, *stored_files(options.model)])
+    for module in options.modules:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise FlowUQError(f"--import {module} failed: {error}. Put it on PYTHONPATH.") from None
+    field = load(options.model).predict(
+        options.readings, options.level, options.noise, options.samples, options.out
+    )
+    print(f"Wrote {len(field['outside_training'])} rows to {options.out}")

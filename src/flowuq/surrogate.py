@@ -1,0 +1,217 @@
+"""A trained, calibrated model that turns readings into fields."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+import xarray as xr
+from torch import Tensor
+
+from flowuq import storage
+from flowuq.console import note
+from flowuq.datamodules import times
+from flowuq.datamodules.examples import Inputs, Scaling, Series
+from flowuq.datamodules.readings import read_readings
+from flowuq.datamodules.snapshots import row_chunks
+from flowuq.errors import FlowUQError
+from flowuq.models.base import Predictor
+from flowuq.results import Results, ResultsFile, Shape
+from flowuq.uncertainty.calibration import Calibration
+from flowuq.uncertainty.distribution import Distribution
+from flowuq.uncertainty.sensing import DRAWS, Gaussian, Novelty
+
+# Standardised readings are held within this, so that absurd ones still give finite numbers.
+LARGEST_READING = 1e6
+CHUNK_VALUES = 2**21
+
+ReadingsLike = str | Path | pd.DataFrame | xr.DataArray | np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    sensor_names: tuple[str, ...]
+    parameter_names: tuple[str, ...]
+    shape: Shape
+    reading_scaling: Scaling
+    parameter_scaling: Scaling
+    target_scaling: Scaling
+    noise_std: Tensor
+    """(sensors,): the noise that it was trained with, in physical units."""
+    predictor: Predictor
+    calibration: Calibration | None
+    windows: Gaussian | None
+    """The usual windows of readings, training noise included; None without sensors."""
+    novelty: Novelty
+    time_step: float | None
+    tail: Series | None
+    """The last training readings: the history of any that carry on from them."""
+
+    def save(self, folder: str | Path) -> None:
+        storage.save(Path(folder), self)
+
+    def predict(
+        self,
+        readings: ReadingsLike,
+        level: float = 0.95,
+        noise: float | None = None,
+        samples: int = 0,
+        out: str | Path | None = None,
+    ) -> xr.Dataset:
+        """The field for each row of `readings`: a CSV file, a table, or (rows, sensors) numbers.
+
+        `level` is the probability between `lower` and `upper`. `noise` is the readings' standard
+        deviation, in their units. With `out`, the result is streamed to that NetCDF file and
+        returned lazily.
+        """
+        check_options(level, noise, samples)
+        series = self.series(readings)
+        layout = (self.shape, len(series), series.time, level, samples)
+        with Results(*layout) if out is None else ResultsFile(Path(out), *layout) as results:
+            outside = self.outside_training(series, noise)
+            for rows, prediction in self.distributions(series, noise, samples=samples):
+                results.add(rows, prediction, outside[rows])
+        if outside.any():
+            note(
+                f"{int(outside.sum())} of {len(outside)} rows are outside the training data, "
+                f"starting at row {int(outside.int().argmax()) + 1}, so their error bars may not "
+                "hold. Check the units, the order of the sensors, and for a stuck one. "
+                "The result marks them as outside_training."
+            )
+        return results.dataset()
+
+    def series(self, readings: ReadingsLike) -> Series:
+        names = [*self.sensor_names, *self.parameter_names]
+        if isinstance(readings, xr.DataArray) and readings.ndim == 2:
+            table = pd.DataFrame(readings.to_pandas())
+            is_named = (
+                readings.dims[1] in readings.indexes and table.columns.inferred_type == "string"
+            )
+            readings = (
+                table if is_named else _numbered(table.to_numpy(), names).set_axis(table.index)
+            )
+        if not isinstance(readings, str | Path | pd.DataFrame):
+            readings = _numbered(np.asarray(readings), names)
+        source = readings if isinstance(readings, pd.DataFrame) else Path(readings)
+        read = read_readings(source, names, self.time_step if self.predictor.lags > 1 else None)
+        values, parameters = np.split(read.values, [len(self.sensor_names)], axis=1)
+        if np.isnan(parameters).any():
+            row, column = np.argwhere(np.isnan(parameters))[0]
+            raise FlowUQError(f"Row {row + 1} has no {self.parameter_names[column]}. Fill it in.")
+        time = (
+            parameters[:, self.parameter_names.index("time")]
+            if "time" in self.parameter_names
+            else read.time
+        )
+        return Series(values, parameters, time)
+
+    def outside_training(self, series: Series, noise: float | np.ndarray | None = None) -> Tensor:
+        """(rows,): whether each row is unlike any in training."""
+        readings, parameters = self._standardised(series)
+        return self.novelty(readings, parameters, self._extra_variance(noise))
+
+    def distributions(
+        self,
+        series: Series,
+        noise: float | np.ndarray | None = None,
+        rows: Tensor | None = None,
+        samples: int = 0,
+    ) -> Iterator[tuple[slice, Distribution]]:
+        """The calibrated prediction, in physical units, for a few of `rows` at a time."""
+        rows = torch.arange(len(series)) if rows is None else rows
+        joined = self.after_tail(series)
+        rows = rows + len(joined) - len(series)
+        readings, parameters = self._standardised(joined)
+        extra, depth = self._extra_variance(noise), joined.depth
+        is_poor = bool(extra.any() or readings.isnan().any())
+        width = max(self.shape.width * (1 + samples + DRAWS * is_poor), 1024)
+        for chunk in row_chunks(len(rows), width, CHUNK_VALUES):
+            inputs = Inputs.gather(readings, depth, parameters, rows[chunk], self.predictor.lags)
+            yield chunk, self.physical(self._standardised_prediction(inputs, extra))
+
+    def physical(self, prediction: Distribution) -> Distribution:
+        scaling, steps = self.target_scaling, self.shape.step_count
+        field = prediction.in_units(scaling.centre.repeat(steps), scaling.unit.repeat(steps))
+        if prediction.coefficients is None or len(self.shape.layout.variables) > 1:
+            return field
+        return replace(
+            field, coefficients=prediction.coefficients.in_units(torch.zeros(()), scaling.unit[0])
+        )
+
+    def calibrated(self, raw: Distribution) -> Distribution:
+        return self.calibration(raw) if self.calibration else raw
+
+    def after_tail(self, series: Series) -> Series:
+        """`series`, behind the last training readings if its times carry on from theirs."""
+        tail = self.tail
+        if tail is None or tail.time is None or series.time is None or self.time_step is None:
+            return series
+        if (tail.time.dtype.kind == "M") != (series.time.dtype.kind == "M"):
+            return series
+        gap = times.intervals(np.concatenate([tail.time[-1:], series.time[:1]]))
+        return series if times.off_step(gap, self.time_step).any() else tail.followed_by(series)
+
+    def _standardised(self, series: Series) -> tuple[Tensor, Tensor]:
+        readings = self.reading_scaling(series.readings).clamp(-LARGEST_READING, LARGEST_READING)
+        return readings, self.parameter_scaling(series.parameters)
+
+    def _extra_variance(self, noise: float | np.ndarray | None) -> Tensor:
+        """(sensors,), standardised: the declared noise beyond that of training."""
+        declared = self.noise_std if noise is None else torch.as_tensor(noise, dtype=torch.float64)
+        return (declared.square() - self.noise_std.square()).clamp(
+            min=0
+        ) / self.reading_scaling.unit.square()
+
+    def _standardised_prediction(self, inputs: Inputs, extra: Tensor) -> Distribution:
+        """Averages over the readings that the model expects, given gappy or noisier ones."""
+        poor = (inputs.windows.isnan().any((1, 2)) | extra.any()).nonzero()[:, 0]
+        if self.windows is None or not len(poor):
+            return self.calibrated(self.predictor(inputs))
+        some, lags = inputs[poor], self.predictor.lags
+        known = (torch.arange(lags) < some.depth[:, None])[..., None]
+        draws = self.windows.plausible(
+            some.windows.where(known, math.nan).flatten(1), extra.repeat(lags)
+        )
+        draws = draws.unflatten(2, (lags, -1)) * known[:, None]
+        repeated = some[torch.arange(len(some)).repeat_interleave(DRAWS)]
+        each = self.predictor(replace(repeated, windows=draws.flatten(0, 1)))
+        filled = replace(inputs, windows=inputs.windows.index_copy(0, poor, draws.mean(1)))
+        central = self.calibrated(self.predictor(filled))
+        wide = central.widened(poor, each.mean.unflatten(0, (-1, DRAWS)))
+        if central.coefficients is None or each.coefficients is None:
+            return wide
+        means = each.coefficients.mean.unflatten(0, (-1, DRAWS))
+        return replace(wide, coefficients=central.coefficients.widened(poor, means))
+
+
+def check_options(level: float, noise: float | None, samples: int) -> None:
+    if not 0 < level < 1:
+        raise FlowUQError(
+            f"The level is {level:g}. Give a probability between 0 and 1, such as 0.95."
+        )
+    if noise is not None and not 0 <= noise < math.inf:
+        raise FlowUQError(f"The noise is {noise:g}. Give a standard deviation of 0 or more.")
+    if not 0 <= samples <= 10_000:
+        raise FlowUQError(f"The number of samples is {samples}. Give 0 to 10,000.")
+
+
+def _numbered(values: np.ndarray, names: list[str]) -> pd.DataFrame:
+    values = np.atleast_2d(values)
+    if values.ndim != 2 or values.shape[1] != len(names):
+        raise FlowUQError(
+            f"The readings have shape {values.shape}. Give (rows, {len(names)}), with the columns "
+            f"in the order {', '.join(names)}."
+        )
+    return pd.DataFrame(values, columns=names)
+
+
+def load(folder: str | Path) -> Surrogate:
+    """The model in a run folder, or one that `Surrogate.save` wrote."""
+    folder = Path(folder)
+    surrogate = storage.load(folder / "model" if (folder / "model").is_dir() else folder)
+    if not isinstance(surrogate, Surrogate):
+        raise FlowUQError(f"{folder} is not a model of fields. Give a run folder of flowuq train.")
+    return surrogate

@@ -1,0 +1,8 @@
+"""`python train.py dataset=shallow_water model=mdn`: the same program as `flowuq train`."""
+
+import sys
+
+from flowuq.cli import main
+
+if __name__ == "__main__":
+    main(["train", *sys.argv[1:]])
