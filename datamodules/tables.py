@@ -47,6 +47,7 @@ def read_table(
 
 
 def read_text(path: Path, errors: str = "strict") -> str:
+    path = path.expanduser()
     try:
         if (size := path.stat().st_size) > MAX_TABLE_BYTES:
             raise FlowUQError(

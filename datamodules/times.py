@@ -11,6 +11,7 @@ from flowuq.datamodules import tables
 from flowuq.errors import FlowUQError
 
 DAY = 86400.0
+_MONTH = (28 * DAY, 31 * DAY)
 _TOLERANCE = 0.05
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2\d{2,4}(?!\d)")
 _CLOCK = re.compile(r"\d+:\d\d(:\d\d(\.\d+)?)?")
@@ -25,7 +26,7 @@ def intervals(time: np.ndarray) -> np.ndarray:
 
 def off_step(gaps: np.ndarray, step: float) -> np.ndarray:
     """Which intervals are not `step`, beyond rounding. All calendar months are the same step."""
-    shortest, longest = (28 * DAY, 31 * DAY) if 28 * DAY <= step <= 31 * DAY else (step, step)
+    shortest, longest = _MONTH if _MONTH[0] <= step <= _MONTH[1] else (step, step)
     return (gaps < shortest * (1 - _TOLERANCE)) | (gaps > longest * (1 + _TOLERANCE))
 
 
@@ -48,6 +49,8 @@ def is_even(time: np.ndarray) -> bool:
 
 
 def spelled(interval: float, dated: bool) -> str:
+    if dated and _MONTH[0] <= interval <= _MONTH[1]:
+        return "a month"
     for unit, seconds in ("days", DAY), ("hours", 3600), ("seconds", 1):
         if dated and (abs(interval) > seconds or seconds == 1):
             return f"{interval / seconds:.4g} {unit}"

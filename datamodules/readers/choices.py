@@ -44,7 +44,7 @@ class Choices:
             return f"{key}={value!r}"
         words = [str(word) for word in value] if isinstance(value, list) else [str(value)]
         if self.asked_as == "option":
-            return f"--{key.replace('_', '-')} {' '.join(words)}"
+            return f"--{key.replace('_', '-')} {','.join(words)}"
         return f"dataset.{key}=" + (f"[{','.join(words)}]" if isinstance(value, list) else words[0])
 
     def ask(self, finding: str, key: str, options: Iterable[object]) -> Undecided:

@@ -10,7 +10,7 @@ import numpy as np
 
 from flowuq.console import note
 from flowuq.datamodules import times
-from flowuq.datamodules.readers.formats import SUFFIXES, is_zarr
+from flowuq.datamodules.readers.formats import SUFFIXES, TEXT_SUFFIXES, is_zarr
 from flowuq.datamodules.tables import listed
 from flowuq.errors import FlowUQError
 
@@ -78,7 +78,10 @@ def _in_order(files: list[Path]) -> list[Path]:
 
 
 def _series_in(folder: Path) -> list[Path]:
-    """The numbered series in a folder, or else all of its data files if they are of one kind."""
+    """The numbered series in a folder, or else its data files if they are of one kind.
+
+    Text files beside others are notes or tables, not fields.
+    """
     files = [
         file
         for file in sorted(folder.iterdir())
@@ -96,8 +99,9 @@ def _series_in(folder: Path) -> list[Path]:
         if others := sorted(file.name for file in set(files) - set(series[0])):
             note(f"{folder}: reading its {len(series[0])} numbered files, not {listed(others)}.")
         return series[0]
-    if not series and len({file.suffix.lower() for file in files}) == 1:
-        return files
+    arrays = [file for file in files if file.suffix.lower() not in TEXT_SUFFIXES] or files
+    if not series and len({file.suffix.lower() for file in arrays}) == 1:
+        return arrays
     raise FlowUQError(
         f"{folder} holds {listed(groups)}. Give the path of one, with * for the part that changes."
     )

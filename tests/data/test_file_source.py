@@ -1,5 +1,7 @@
 """What the keys of dataset=file do, and what is asked when they are left out."""
 
+from dataclasses import replace
+
 import h5py
 import numpy as np
 import pytest
@@ -12,10 +14,12 @@ from flowuq.config import component
 from flowuq.datamodules import snapshots as snapshots_module
 from flowuq.datamodules.readers import data_files, formats, from_xarray, read_mask
 from flowuq.datamodules.readings import time_step
+from flowuq.datamodules.snapshots import Symmetries
 from flowuq.errors import FlowUQError
 
 U = np.random.default_rng(1).normal(size=(6, 4, 5))
 GRID = xr.DataArray(U, {"y": np.arange(4.0), "x": np.arange(5.0)}, ("time", "y", "x"), "u")
+DEFAULTS = component("dataset", "file", path="unset")
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +28,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 def load(path, **keys):
-    return component("dataset", "file", path=str(path), **keys).load()
+    return replace(DEFAULTS, path=str(path), **keys).load()
 
 
 def test_a_bare_array_needs_its_time_axis():
@@ -79,8 +83,12 @@ def test_matrices_of_text(tmp_path):
         (GRID.assign_coords(time=[0, 1, np.nan, 3, 4, 5]), {}, "time is missing"),
         (GRID * np.nan, {}, "no finite value"),
         (GRID[:0], {}, "u is empty"),
-        (GRID, {"symmetries": {"shifts": ["z"]}}, "shifts names z"),
-        (GRID, {"symmetries": {"rotations": ["x", "y"]}}, "two dimensions of the same length"),
+        (GRID, {"symmetries": Symmetries(shifts=("z",))}, "shifts names z"),
+        (
+            GRID,
+            {"symmetries": Symmetries(rotations=("x", "y"))},
+            "two dimensions of the same length",
+        ),
     ],
 )
 def test_what_is_open_or_wrong_is_named(data, keys, message):
@@ -91,7 +99,8 @@ def test_what_is_open_or_wrong_is_named(data, keys, message):
 
 def test_symmetries():
     GRID.to_netcdf("data.nc")
-    assert load("data.nc", symmetries={"shifts": ["x"]}).symmetries.shifts == ("x",)
+    source = component("dataset", "file", path="data.nc", symmetries={"shifts": ["x"]})
+    assert source.load().symmetries == Symmetries(shifts=("x",))
 
 
 @pytest.mark.parametrize(

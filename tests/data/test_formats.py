@@ -1,6 +1,7 @@
 """One field, written by each format's own library or to its description, reads back the same."""
 
 import pickle
+from dataclasses import replace
 
 import h5py
 import meshio
@@ -26,6 +27,7 @@ FIELD = xr.Dataset({"p": (("time", "y", "x"), P)}, {"time": T, "y": Y, "x": X})
 XX, YY = np.meshgrid(X, Y)
 POINTS = np.stack([XX.ravel(), YY.ravel()], axis=1)
 WRITERS = {}
+DEFAULTS = component("dataset", "file", path="unset")
 
 
 def writer(name, **keys):
@@ -196,7 +198,7 @@ frames(
 
 
 def load(path, **keys):
-    return component("dataset", "file", path=str(path), **keys).load()
+    return replace(DEFAULTS, path=str(path), **keys).load()
 
 
 @pytest.fixture(scope="module")

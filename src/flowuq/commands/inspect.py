@@ -1,0 +1,158 @@
+"""`flowuq inspect`: what flowuq understands of a data set, and the command that trains on it."""
+
+import argparse
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from flowuq.errors import FlowUQError
+
+if TYPE_CHECKING:
+    from flowuq.datamodules.layout import Layout
+    from flowuq.datamodules.readers import Choices
+    from flowuq.datamodules.snapshots import Snapshots
+
+SHOWN_RANKS = (1, 2, 3, 5, 10, 20, 50, 100)
+MOST_SPECTRUM_POINTS = 20_000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a file, folder or glob of snapshots")
+    parser.add_argument("--variable", type=_names, help="a name, or several with commas (all)")
+    parser.add_argument("--time-dim", help="the dimension that is time, by name or axis number")
+    parser.add_argument("--coords", type=_names, help="what locates the points, with commas")
+    parser.add_argument("--mask", help="a file that is non-zero at the points to use")
+    parser.add_argument("--trajectories", help="`files`, or the dimension that counts runs")
+
+
+def run(options: argparse.Namespace) -> None:
+    from flowuq.datamodules import readers, tables
+    from flowuq.datamodules.problem import FEWEST_EXAMPLES
+
+    choices = readers.Choices(
+        options.variable, options.time_dim, options.coords, options.trajectories, asked_as="option"
+    )
+    mask = partial(readers.read_mask, options.mask) if options.mask else None
+    every: list[str] = []
+    try:
+        snapshots = readers.read_fields(options.data, choices, mask)
+    except readers.Undecided as question:
+        if question.key != "variable" or options.variable:
+            raise
+        every = [str(name) for name in question.options]
+        try:
+            snapshots = readers.read_fields(options.data, replace(choices, variable=every), mask)
+        except FlowUQError:  # they do not go together, so one has to be chosen first
+            raise question from None
+        choices = replace(choices, variable=every[:1])
+
+    print(tables.listed(readers.data_files(options.data), 1))
+    for heading, text in _description(snapshots):
+        print(f"  {heading:<10}{text}")
+    if len(snapshots.time) < FEWEST_EXAMPLES:
+        print(f"\nTraining needs {FEWEST_EXAMPLES} snapshots besides any for testing. With more:")
+    else:
+        print(f"\nTo train{f' on {every[0]} (or {tables.listed(every[1:])})' if every else ''}:")
+    print(f"  {_train_command(options, choices, len(snapshots.time))}")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.removeprefix("[").removesuffix("]").split(",")]
+
+
+def _description(snapshots: "Snapshots") -> Iterator[tuple[str, str]]:
+    from flowuq.datamodules.snapshots import row_chunks
+
+    layout = snapshots.layout
+    yield "time", _time(snapshots)
+    yield from _space(layout)
+    for index, (name, unit) in enumerate(zip(layout.variables, layout.units, strict=True)):
+        own = slice(*np.searchsorted(layout.variable_index, [index, index + 1]))
+        values, cells = snapshots.values[:, own], layout.valid[index].size
+        low, high, gaps = np.inf, -np.inf, 0
+        for chunk in row_chunks(*values.shape):
+            known = values[chunk][np.isfinite(values[chunk])]
+            low, high = known.min(initial=low), known.max(initial=high)
+            gaps += values[chunk].size - known.size
+        yield "variable", f"{name}, from {low:.6g} to {high:.6g} {unit}".rstrip()
+        masked = f"{values.shape[1]:,} of {cells:,} points are valid"
+        yield "  mask", masked + (f"; {gaps:,} of their values are gaps" if gaps else "")
+        # The spectrum of evenly thinned points is close enough, and quick at any size.
+        thinned = values[:, :: -(-values.shape[1] // MOST_SPECTRUM_POINTS) or 1]
+        try:
+            yield from _spectrum(thinned, name)
+        except FlowUQError:
+            yield "  POD", "does not vary in time"
+
+
+def _time(snapshots: "Snapshots") -> str:
+    from flowuq.datamodules import times
+
+    time, dated = snapshots.time, snapshots.time.dtype.kind == "M"
+    first, last = (
+        str(at.astype("datetime64[s]")).removesuffix("T00:00:00") if dated else f"{at:g}"
+        for at in (time.min(), time.max())
+    )
+    if len(time) == 1:
+        return f"one snapshot, at {first}"
+    step = times.time_step(time)
+    spacing = f"{times.spelled(step, dated)} apart" if step else "unevenly spaced"
+    runs = (
+        "" if snapshots.trajectory is None else f" in {snapshots.trajectory[-1] + 1} trajectories"
+    )
+    return f"{len(time):,} snapshots{runs} from {first} to {last}, {spacing}"
+
+
+def _space(layout: "Layout") -> Iterator[tuple[str, str]]:
+    shape = " x ".join(f"{size:,}" for size in layout.valid.shape[1:])
+    if set(layout.axes) == set(layout.space):
+        yield "space", f"a grid of {shape}"
+    else:
+        yield "space", f"{shape} points" + (" on a curved grid" if len(layout.space) > 1 else "")
+    for axis in layout.axes:
+        coordinate = layout.valid[axis]
+        span = f"from {coordinate.min().item():g} to {coordinate.max().item():g}"
+        counted = "(no coordinates given)" if coordinate.attrs.get("long_name") == "index" else ""
+        yield "", f"{axis} {span} {coordinate.attrs.get('units', counted)}".rstrip()
+
+
+def _spectrum(values: np.ndarray, name: str) -> Iterator[tuple[str, str]]:
+    """The share of the fluctuation's variance that the leading modes hold."""
+    from flowuq.datamodules.examples import Frames
+    from flowuq.pod import decompose
+
+    frames = Frames.standardised(values, np.zeros(values.shape[1], int), (name,))
+    pod = decompose(frames, min(SHOWN_RANKS[-1], max(1, len(values) - 1)), frames.has_gaps)
+    energy = pod.coefficients.double().square().mean(0)
+    share = energy.cumsum(0) / (energy.sum() + pod.leftover.sum())
+    ranks = [rank for rank in SHOWN_RANKS if rank <= len(share)]
+    yield "  POD", "modes   " + "".join(f"{rank:>8}" for rank in ranks)
+    yield "", "variance" + "".join(f"{share[rank - 1]:>8.1%}" for rank in ranks)
+
+
+def _train_command(options: argparse.Namespace, choices: "Choices", rows: int) -> str:
+    from flowuq.config import quoted
+    from flowuq.datamodules.problem import FEWEST_EXAMPLES
+
+    def value(names: list[str]) -> str:
+        words = [
+            name if re.fullmatch(r"[A-Za-z][\w:/]*", name, re.A) else quoted(name) for name in names
+        ]
+        return f"[{','.join(words)}]" if len(words) > 1 else "".join(words)
+
+    settings = {
+        "dataset": "file",
+        "dataset.path": options.data,
+        "dataset.variable": value(choices.variables),
+        "dataset.time_dim": options.time_dim,
+        "dataset.coords": value(choices.coordinates),
+        "dataset.mask": options.mask,
+        "dataset.trajectories": options.trajectories,
+        "split.test": "0" if FEWEST_EXAMPLES <= rows < 1.25 * FEWEST_EXAMPLES else None,
+    }
+    return shlex.join(["flowuq", "train", *(f"{k}={v}" for k, v in settings.items() if v)])
