@@ -18,9 +18,9 @@ from flowuq.datamodules.examples import Inputs, Scaling, Series
 from flowuq.datamodules.readings import read_readings
 from flowuq.datamodules.snapshots import row_chunks
 from flowuq.errors import FlowUQError
-from flowuq.models.base import Predictor
+from flowuq.models.base import ConditioningPredictor, Predictor
 from flowuq.results import Results, ResultsFile, Shape
-from flowuq.uncertainty.calibration import Calibration
+from flowuq.uncertainty.calibration import Calibration, UniformCalibration
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.sensing import DRAWS, Gaussian, Novelty
 
@@ -42,7 +42,7 @@ class Surrogate:
     noise_std: Tensor
     """(sensors,): the noise that it was trained with, in physical units."""
     predictor: Predictor
-    calibration: Calibration | None
+    calibration: Calibration | UniformCalibration | None
     windows: Gaussian | None
     """The usual windows of readings, training noise included; None without sensors."""
     novelty: Novelty
@@ -127,6 +127,7 @@ class Surrogate:
         readings, parameters = self._standardised(joined)
         extra, depth = self._extra_variance(noise), joined.depth
         is_poor = bool(extra.any() or readings.isnan().any())
+        is_poor &= not isinstance(self.predictor, ConditioningPredictor)
         width = max(self.shape.width * (1 + samples + DRAWS * is_poor), 1024)
         for chunk in row_chunks(len(rows), width, CHUNK_VALUES):
             inputs = Inputs.gather(readings, depth, parameters, rows[chunk], self.predictor.lags)
@@ -167,6 +168,8 @@ class Surrogate:
 
     def _standardised_prediction(self, inputs: Inputs, extra: Tensor) -> Distribution:
         """Averages over the readings that the model expects, given gappy or noisier ones."""
+        if isinstance(self.predictor, ConditioningPredictor):
+            return self.calibrated(self.predictor.conditioned(inputs, extra))
         poor = (inputs.windows.isnan().any((1, 2)) | extra.any()).nonzero()[:, 0]
         if self.windows is None or not len(poor):
             return self.calibrated(self.predictor(inputs))

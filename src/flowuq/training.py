@@ -22,7 +22,7 @@ from flowuq.sampling import evenly
 from flowuq.settings import Settings
 from flowuq.surrogate import Surrogate
 from flowuq.trainer import Trainer
-from flowuq.uncertainty.calibration import calibrate
+from flowuq.uncertainty.calibration import calibrate, calibrate_moving
 from flowuq.uncertainty.sensing import MOST_ROWS, Gaussian, Novelty
 
 
@@ -84,7 +84,10 @@ class Recipe(Settings):
                 raise FlowUQError(
                     "This model holds no data out to calibrate on. Set calibrate=false."
                 )
-            calibration = calibrate(fit.held_out, problem.targets, blocks, problem.in_time)
+            checked = (fit.held_out, problem.targets, blocks, problem.in_time)
+            calibration = (
+                calibrate_moving(*checked, fit.disturbed) if fit.disturbed else calibrate(*checked)
+            )
             result = replace(result, surrogate=replace(result.surrogate, calibration=calibration))
         return replace(result, seconds=time.perf_counter() - start)
 

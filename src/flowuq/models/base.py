@@ -28,6 +28,17 @@ class Predictor(Stored, ABC):
         """The distribution of the standardised targets, in float32."""
 
 
+class ConditioningPredictor(Predictor, ABC):
+    """Has a likelihood for its readings, so it needs no gap filled and no noise undone for it."""
+
+    def __call__(self, inputs: Inputs) -> Distribution:
+        return self.conditioned(inputs, inputs.windows.new_zeros(inputs.windows.shape[2]))
+
+    @abstractmethod
+    def conditioned(self, inputs: Inputs, extra_variance: Tensor) -> Distribution:
+        """Readings may be NaN, and have (sensors,) more noise than those of training."""
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     predictor: Predictor
@@ -39,6 +50,8 @@ class Fit:
     """What the model chose for itself, for the report."""
     curves: dict[str, list[float]] = field(default_factory=dict)
     """Losses by epoch."""
+    disturbed: Callable[[Tensor], Tensor] | None = None
+    """For errors that move with the flow: where it is in some training rows, (rows, width)."""
 
 
 class Model(Settings, ABC):

@@ -62,13 +62,7 @@ def calibrate(
     `blocks` is (rows,): each row's held-out block, or −1 where it has no prediction. With
     `in_time`, blocks follow each other in time and the bands allow for drift.
     """
-    rows = (blocks >= 0).nonzero()[:, 0]
-    rows = rows[evenly(len(rows), min(MOST_ROWS, max(50, MOST_ERRORS // targets.width)))]
-    blocks = blocks[rows]
-    if len(blocks.unique()) == 1:
-        blocks = torch.arange(len(rows)) * 2 // len(rows)
-    probed = torch.randperm(targets.width, generator=_generator())[:PROBED_POINTS]
-
+    rows, blocks, probed = _checked(targets, blocks)
     scores = torch.empty(len(rows), targets.width, dtype=torch.bfloat16)
     means = torch.empty(len(rows), len(probed))
     variance, square_error = torch.zeros(targets.width), 0.0
@@ -116,6 +110,50 @@ def calibrate(
         tails,
         torch.cat(correlation, 1),
     )
+
+
+def calibrate_moving(
+    held_out: Callable[[Tensor], Distribution],
+    targets: Targets,
+    blocks: Tensor,
+    in_time: bool,
+    disturbed: Callable[[Tensor], Tensor],
+) -> "UniformCalibration":
+    """As `calibrate`, for errors that move with the flow and so belong to no point.
+
+    Still fluid is easy to predict and may be most of the field, so the bands are made to hold
+    over the `disturbed` values alone as well as over all.
+    """
+    rows, blocks, probed = _checked(targets, blocks)
+    scores = torch.empty(len(rows), len(probed))
+    moving = torch.empty_like(scores, dtype=torch.bool)
+    for chunk in row_chunks(len(rows), targets.width, 2**21):
+        scores[chunk] = held_out(rows[chunk]).normal_scores(targets[rows[chunk]])[:, probed]
+        moving[chunk] = disturbed(rows[chunk])[:, probed]
+    focused = scores.where(moving, torch.nan)
+    tails, factor = _fit_tails(focused)
+    others = [scores, focused[blocks == blocks.max()]] if in_time else [scores]
+    widest = max(_quantile(z, 0.95) for z in others)
+    return UniformCalibration(factor * max(1.0, widest / _quantile(focused, 0.95)), tails)
+
+
+@dataclass(frozen=True)
+class UniformCalibration:
+    factor: float
+    tails: Tails
+
+    def __call__(self, raw: Distribution) -> Distribution:
+        return replace(raw, scale=raw.scale * self.factor, tails=self.tails)
+
+
+def _checked(targets: Targets, blocks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows to calibrate on, their blocks, and a sample of the points."""
+    rows = (blocks >= 0).nonzero()[:, 0]
+    rows = rows[evenly(len(rows), min(MOST_ROWS, max(50, MOST_ERRORS // targets.width)))]
+    blocks = blocks[rows]
+    if len(blocks.unique()) == 1:
+        blocks = torch.arange(len(rows)) * 2 // len(rows)
+    return rows, blocks, torch.randperm(targets.width, generator=_generator())[:PROBED_POINTS]
 
 
 def _generator() -> torch.Generator:

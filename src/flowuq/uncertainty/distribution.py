@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -38,6 +39,8 @@ class Distribution:
     """(points,). Kept apart so that float32 resolves a small signal on a large mean."""
     coefficients: "Distribution | None" = None
     """The POD coefficients that this was expanded from, if any."""
+    draw_scores: Callable[[int, torch.Generator], Tensor] | None = None
+    """Gives (rows, count, points) draws of Z, from a model that knows their joint distribution."""
 
     @classmethod
     def gaussian(
@@ -141,6 +144,8 @@ class Distribution:
 
         picks = torch.multinomial(self.weights, count, replacement=True, generator=generator)
         loc, scale = (part[torch.arange(rows)[:, None], picks] for part in (self.loc, self.scale))
+        if self.draw_scores is not None:
+            return loc + scale * self.draw_scores(count, generator) + self.offset
         if self.correlation is None:
             z = normal(points)
         else:
