@@ -111,8 +111,13 @@ def _steps(table: pd.DataFrame, names: Sequence[str], origin: str) -> pd.DataFra
     """
     filled = (table != "").any(axis=1).to_numpy()
     sensors = [tables.find_column(table, name, origin) for name in names]
-    if filled.all() or _time_cells(table, sensors, origin) is not None:
+    if _time_cells(table, sensors, origin) is not None:
         return table[filled]
+    if set(table.iloc[0]) - {""} == {"-"}:
+        raise FlowUQError(
+            f"{tables.row_name(table, 0, origin)} could be a row of units or a step without "
+            "readings. Remove it, or write NaN for the missing readings."
+        )
     end = len(filled) - int(filled[::-1].argmax())
     if not filled[:end].all():
         where = tables.row_name(table, int(filled.argmin()), origin)

@@ -79,22 +79,32 @@ def opened(files: Sequence[Path], choices: Choices) -> Iterator[tuple[list[xr.Da
 
 
 def _side_by_side(datasets: list[xr.Dataset], choices: Choices) -> list[xr.Dataset]:
-    """One dataset for files that each hold other variables, as u.nc and v.nc do."""
-    held = [name for dataset in datasets for name in dataset.data_vars]
+    """Merge files that hold different variables, as u_2020.nc, v_2020.nc and grid.nc do."""
     nameless = all(dataset.attrs.get("nameless") for dataset in datasets)
     if nameless and (choices.trajectories == "files" or choices.cases == len(datasets)):
-        return [dataset.rename(dict.fromkeys(dataset, held[0])) for dataset in datasets]
-    if len(datasets) == 1 or len(set(held)) < len(held):
+        name = next(iter(datasets[0]))
+        return [dataset.rename(dict.fromkeys(dataset, name)) for dataset in datasets]
+    groups = defaultdict(list)
+    for dataset in datasets:
+        groups[frozenset(dataset.data_vars)].append(dataset)
+    held = [name for group in groups.values() for name in likely_fields(group[0], Choices())]
+    if len(groups) == 1 or len(set(held)) < len(held):
         return datasets
-    origin = listed((dataset.attrs["origin"] for dataset in datasets), 2)
+    origin = listed((group[0].attrs["origin"] for group in groups.values()), 3)
+    longest = max(groups.values(), key=len)
+    steps = len(longest)
+    columns = [group * steps if len(group) == 1 else group for group in groups.values()]
     try:
-        merged = xr.merge(datasets, join="exact", compat="override", combine_attrs="override")
+        rows = zip(*columns, strict=True)
+        merged = [xr.merge(row, join="exact", compat="override") for row in rows]
     except ValueError:
         raise FlowUQError(
-            f"{origin} hold different variables at different points or times. Give the path of one."
+            f"{origin} hold different variables at different points or times. "
+            "Give the path of one, or a glob for one variable."
         ) from None
-    merged.attrs = {"origin": origin}
-    return [merged]
+    for dataset, source in zip(merged, longest, strict=True):
+        dataset.attrs = {"origin": source.attrs["origin"] if steps > 1 else origin}
+    return merged
 
 
 def _with_coordinate_files(
@@ -107,6 +117,10 @@ def _with_coordinate_files(
     extra = xr.merge([formats.open_arrays(paths.data_files(file)[0]) for file in files])
     datasets = [dataset.assign(extra.data_vars) for dataset in datasets]
     return datasets, replace(choices, coords=[str(name) for name in extra.data_vars])
+
+
+def _simultaneous(one: Piece, other: Piece) -> bool:
+    return one.time is None or other.time is None or np.array_equal(one.time, other.time)
 
 
 def _snapshots(
@@ -125,7 +139,7 @@ def _snapshots(
     first, *others = pieces.values()
     steps = [piece.steps for piece in first]
     for other in others:
-        if [piece.steps for piece in other] != steps:
+        if [piece.steps for piece in other] != steps or not all(map(_simultaneous, first, other)):
             raise FlowUQError(
                 f"{listed(pieces)} are not all there at every step of {other[0].origin} and any "
                 f"files beside it. Choose some, as {choices.spelled('variable', other[0].name)}."

@@ -179,6 +179,25 @@ def test_variables_in_files_of_their_own():
     np.testing.assert_array_equal(snapshots.sensed.values, -snapshots.values)
 
 
+def test_a_file_for_each_variable_and_year():
+    for year, steps in (2019, slice(4)), (2020, slice(4, 6)):
+        for name, sign in ("u", 1), ("v", -1):
+            part = (sign * GRID).assign_coords(time=range(6))[steps].to_dataset(name=name)
+            part["time_bnds"] = ("time", "ends"), np.ones((part.sizes["time"], 2))
+            part.to_netcdf(f"{name}_{year}.nc")
+    values = load("*.nc", variable=["u", "v"]).values
+    np.testing.assert_array_equal(values, np.hstack([U, -U]).reshape(6, 40))
+
+
+def test_steps_beside_one_file_for_the_grid():
+    np.savez("grid.npz", x=np.arange(5) * 2, y=np.arange(4) * 3)
+    for step in range(6):
+        np.savez(f"step{step}.npz", u=U[step])
+    snapshots = load("*.npz")
+    assert snapshots.layout.positions[-1].tolist() == [9, 8]
+    np.testing.assert_array_equal(snapshots.values, U.reshape(6, 20))
+
+
 def test_a_trajectory_in_each_file_with_parameters_by_name(tmp_path):
     GRID[:4].to_netcdf("slow.nc")
     GRID[4:].to_netcdf("fast.nc")

@@ -1,5 +1,6 @@
 """One field, written by each format's own library or to its description, reads back the same."""
 
+import json
 import pickle
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flowuq.cli import main
 from flowuq.config import component
 from flowuq.errors import FlowUQError
 
@@ -229,6 +231,18 @@ def test_grids_stay_grids_and_keep_their_times(written, name):
     snapshots = load(written(name), **WRITERS[name][1])
     assert snapshots.layout.space == ("y", "x")
     np.testing.assert_array_equal(snapshots.time, np.arange(12) if name == "v73.mat" else T)
+
+
+def test_formats_give_the_same_metrics(written, tmp_path):
+    (sensors := tmp_path / "sensors.csv").write_text("x,y\n-1,0.5\n5,0\n")
+    scores = []
+    for name in "packed.nc", "cloud.npz", "piv", "zones.tec":
+        settings = {"dataset.path": written(name), "sensors.file": sensors, "out": tmp_path / name}
+        fixed = ["dataset=file", "model=gappy_pod", "logger=none", "split.test=2"]
+        main(["train", *fixed, *(f"{key}={value}" for key, value in settings.items())])
+        metrics = json.loads((tmp_path / name / "metrics.json").read_text())
+        scores.append([metrics[key] for key in ("rmse", "nll", "crps", "coverage_95")])
+    np.testing.assert_allclose(scores[1:], [scores[0]] * 3, rtol=1e-5)
 
 
 def test_units_come_from_headings(written):

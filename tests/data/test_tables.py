@@ -54,6 +54,7 @@ def test_every_way_of_saving_gives_the_same_readings(saved, text):
     [
         ("", "holds no table"),
         ("s0,s1\n", "no rows"),
+        ("s0,s1\n-,-\n1,2\n", "line 2 could be a row of units"),
         ("s0,s2\n1,2\n", "no column s1. Its columns are s0, s2"),
         ("s0,s1,s1\n1,2,3\n", "2 columns named s1"),
         ("s0,s1\n1,2\n3,about 4\n", "line 3: s1 is 'about 4', not a number"),
