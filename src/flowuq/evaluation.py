@@ -19,12 +19,10 @@ from flowuq.results import ResultsFile
 from flowuq.sampling import evenly
 from flowuq.training import Recipe, Training, assemble
 from flowuq.uncertainty.distribution import Distribution
-from flowuq.uncertainty.metrics import LEVELS, Scores
+from flowuq.uncertainty.metrics import LEVELS, Scores, is_disturbed
 
 VALIDATION_VALUES = 2**21
 FLOOR_MODES = 40
-# A point counts as disturbed once it is this far from rest, as a share of its frame's peak.
-DISTURBED = 0.05
 SLICES = 4
 
 
@@ -190,7 +188,7 @@ class _ExtraScores:
             floor = coefficients @ self.modes * self.scaling.unit + self.scaling.centre - frames
             self._add("normalised_l1", (prediction.mean - truth).abs(), size)
             self._add("normalised_l1_pod_floor", floor.abs(), size)
-            disturbed = (size > DISTURBED * size.nan_to_num().amax(2, keepdim=True)).flatten(1)
+            disturbed = is_disturbed(size).flatten(1)
             self._add(
                 "coverage_95_disturbed",
                 disturbed & ((prediction.cdf(truth) - 0.5).abs() < 0.475),

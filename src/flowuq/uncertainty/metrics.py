@@ -10,6 +10,13 @@ from torch import Tensor
 from flowuq.uncertainty.distribution import Distribution
 
 LEVELS = np.arange(1, 101) / 100
+DISTURBED = 0.05
+
+
+def is_disturbed(departure: Tensor) -> Tensor:
+    """Which (..., points) departures from rest exceed `DISTURBED` times their frame's peak."""
+    size = departure.abs().nan_to_num()
+    return size > DISTURBED * size.amax(-1, keepdim=True)
 
 
 class Scores:
