@@ -1,0 +1,65 @@
+"""The settings of `model=symmetric`, and what its two ways of fitting share."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from pydantic import Field
+
+from flowuq.datamodules.problem import Problem
+from flowuq.errors import FlowUQError
+from flowuq.models.base import Fit, Model
+from flowuq.models.gp import GaussianProcess
+from flowuq.models.reduced import reduce
+from flowuq.models.symmetry.canvas import Canvas
+from flowuq.models.symmetry.from_parameters import fit_moving_frame
+from flowuq.models.symmetry.from_sensors import FEWEST_ROWS, MOST_VALUES, fit_templates
+from flowuq.models.symmetry.group import GridGroup
+from flowuq.trainer import Trainer
+
+MOST_MOVES = 2**19
+MOST_TARGET_VALUES = 2 * MOST_VALUES // FEWEST_ROWS
+
+
+@dataclass(frozen=True)
+class Symmetric(Model):
+    templates: Annotated[int, Field(ge=1, le=256)]
+    rank: Annotated[int, Field(ge=1, le=128)]
+    shapes: GaussianProcess
+
+    @staticmethod
+    def obstacle(problem: Problem) -> str | None:
+        """Why this model cannot express the problem, if it cannot."""
+        snapshots, layout = problem.snapshots, problem.examples.layout
+        if not snapshots.symmetries:
+            return "needs declared symmetries. Set dataset.symmetries, such as shifts=[x]"
+        if layout is not snapshots.layout:
+            return "predicts whole fields. Use task=field"
+        group = GridGroup.declared(snapshots.symmetries, layout)
+        values = problem.targets.steps * layout.valid.size
+        if values > MOST_TARGET_VALUES:
+            return f"takes targets of {MOST_TARGET_VALUES:,} values, not {values:,}. Use fewer"
+        if not problem.sensors.names:
+            needs = "needs a periodic dimension for this task. Set dataset.symmetries.shifts"
+            return None if group.periodic else needs
+        if snapshots.sensed is not None or snapshots.measured is not None:
+            return "needs sensors that read the predicted field itself. Use that field's values"
+        if group.order > MOST_MOVES:
+            return f"searches {MOST_MOVES:,} moves at most, not {group.order:,}. Declare fewer"
+        return None
+
+    def fit(self, problem: Problem, trainer: Trainer) -> Fit:
+        if obstacle := self.obstacle(problem):
+            raise FlowUQError(f"model=symmetric {obstacle}, or choose model=auto.")
+        canvas = Canvas.of(problem)
+        if problem.sensors.names:
+            fit = fit_templates(problem, canvas, self.templates, self.rank)
+        else:
+            fit = fit_moving_frame(problem, canvas, self.shapes, trainer)
+        if problem.modes:
+            canvas = replace(canvas, modes=reduce(problem, problem.modes).pod.modes)
+            fit = replace(fit, predictor=replace(fit.predictor, canvas=canvas))  # type: ignore[type-var]
+        return replace(
+            fit,
+            choices={"model": "symmetric", **fit.choices},
+            disturbed=lambda rows: canvas.disturbed(problem.targets[rows]),
+        )
