@@ -2,6 +2,7 @@
 defaults:
   - gp@kernel
   - ensemble@network
+  - symmetric@symmetric   # takes over where the data declares symmetries and it does better
   - _self_
 _target_: flowuq.models.auto.Auto
 network:

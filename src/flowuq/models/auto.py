@@ -9,22 +9,40 @@ from flowuq.models.base import Fit, Model
 from flowuq.models.gp import GaussianProcess
 from flowuq.models.network import Network
 from flowuq.models.network_predictor import NetworkExpert
-from flowuq.models.reduced import reduce
+from flowuq.models.reduced import Reduction, reduce
 from flowuq.models.stack import Candidate, stack
+from flowuq.models.symmetry.model import Symmetric
+from flowuq.sampling import evenly
 from flowuq.trainer import Trainer
 
 # Networks do not get below this held-out error, as a share of the fluctuation.
 NETWORKS_REACH = 0.005
+# Nor do they bring the kernel models' CRPS down to this share of it.
+NETWORKS_GAIN = 0.4
+COMPARED_VALUES = 2**21
 
 
 @dataclass(frozen=True)
 class Auto(Model):
     kernel: GaussianProcess
     network: Network
+    symmetric: Symmetric
 
     def fit(self, problem: Problem, trainer: Trainer) -> Fit:
         reduction = reduce(problem, self.kernel.rank, trainer.device)
         candidates = self.kernel.candidates(problem, reduction, trainer.device)
+        if self.symmetric.obstacle(problem):
+            return self._blend(problem, trainer, reduction, candidates)
+        symmetric = self.symmetric.fit(problem, trainer)
+        score = _held_out_crps(problem, symmetric)
+        if score < NETWORKS_GAIN * _held_out_crps(problem, stack(problem, reduction, candidates)):
+            return symmetric
+        blend = self._blend(problem, trainer, reduction, candidates)
+        return symmetric if score < _held_out_crps(problem, blend) else blend
+
+    def _blend(
+        self, problem: Problem, trainer: Trainer, reduction: Reduction, candidates: list[Candidate]
+    ) -> Fit:
         truth = reduction.coefficients.flatten(1)
         rows = problem.depth >= max(candidate.expert.lags for candidate in candidates)
         errors = torch.stack([(c.held_out - truth)[rows].norm() for c in candidates])
@@ -46,3 +64,8 @@ class Auto(Model):
         held_out = trained.held_out(problem, torch.arange(len(truth))).mean.double()
         candidates.append(Candidate("networks", expert, held_out))
         return replace(stack(problem, reduction, candidates), curves=trained.curves)
+
+
+def _held_out_crps(problem: Problem, fit: Fit) -> float:
+    rows = evenly(len(problem.blocks), max(20, COMPARED_VALUES // problem.targets.width))
+    return float(fit.held_out(rows).crps(problem.targets[rows]).nanmean())
