@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import pytorch_lightning as pl
@@ -46,6 +47,12 @@ class ProblemDataModule(pl.LightningDataModule):
         self.epoch_steps = epoch_steps or math.ceil(len(rows) / self.batch_size)
         varies = self.short_histories or bool(problem.noise_std.any())
         self.fixed = None if varies else encode(problem.inputs(lags))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Other ranks get the inputs, but not the snapshots, which may be larger than memory."""
+        examples = replace(self.problem.examples, frames=self.problem.examples.frames[:0])
+        left_out: dict[str, Any] = {"snapshots": None, "targets": None}
+        return vars(self) | {"problem": replace(self.problem, examples=examples, **left_out)}
 
     def __len__(self) -> int:
         return self.epoch_steps

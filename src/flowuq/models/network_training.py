@@ -2,29 +2,34 @@
 
 import logging
 import math
+import signal
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from datetime import timedelta
-from typing import TYPE_CHECKING
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities.exceptions import SIGTERMException
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from flowuq.console import note, progress
 from flowuq.datamodules.module import Batch, ProblemDataModule
 from flowuq.errors import FlowUQError
+from flowuq.models.checkpoints import AtomicIO, EpochCheckpoint, checkpoint_name
 from flowuq.models.layers import Layers, mixture
 from flowuq.trainer import Trainer
 
 if TYPE_CHECKING:
     from flowuq.models.network import Network
 
-CHECKPOINT_INTERVAL = timedelta(seconds=30)
 WARM_UP = 0.05
 
 
@@ -62,7 +67,7 @@ class NetworkModule(pl.LightningModule):
         )
         for name, value in {"fitted": fitted, "held": held, "emphasis": emphasis}.items():
             self.register_buffer(name, value, persistent=False)
-        # As buffers, these travel with checkpoints and come back from other processes.
+        # As buffers, these travel with checkpoints.
         self.register_buffer("best", nn.utils.parameters_to_vector(self.parameters()).detach())
         self.register_buffer("losses", torch.full((epochs, 2), math.nan))
 
@@ -85,6 +90,11 @@ class NetworkModule(pl.LightningModule):
     def training_step(self, batch: Batch) -> Tensor:
         return (self.row_losses(batch) * self.fitted[:, batch[-1]]).mean(1).sum()
 
+    def on_train_batch_end(self, *_: Any) -> None:
+        # Left alone, Lightning would end within the epoch and skip its validation.
+        if self.global_step == self.trainer.max_steps:
+            self.trainer.should_stop = True
+
     def validation_step(self, batch: Batch) -> None:
         losses, rows, epoch = self.row_losses(batch), batch[-1], self.current_epoch
         train = losses[self.fitted[:, rows]].mean()
@@ -94,7 +104,8 @@ class NetworkModule(pl.LightningModule):
         best_epoch = int(self.losses[: epoch + 1, 1].argmin()) if self.held.any() else epoch
         if best_epoch == epoch:
             self.best.copy_(nn.utils.parameters_to_vector(self.parameters()))
-        if epoch - best_epoch >= self.settings.patience or not train.isfinite():
+        is_over = epoch - best_epoch >= self.settings.patience or not train.isfinite()
+        if self.trainer.strategy.reduce_boolean_decision(is_over, all=False):
             self.trainer.should_stop = True
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
@@ -102,7 +113,8 @@ class NetworkModule(pl.LightningModule):
             [{"params": self.weights}, {"params": self.biases, "weight_decay": 0.0}],
             lr=self.settings.learning_rate,
             weight_decay=self.settings.weight_decay,
-            fused=True,
+            # In mixed precision, Lightning cannot clip a fused optimiser's gradients.
+            fused=not self.trainer.gradient_clip_val,
         )
         if self.settings.schedule == "constant":
             return optimizer
@@ -135,40 +147,71 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def optimise(
-    module: NetworkModule, data: ProblemDataModule, settings: Trainer
-) -> tuple[Layers, dict[str, list[float]]]:
-    """The best weights, on the CPU, and the losses by epoch."""
-    callbacks, resume = list(settings.callbacks), None
-    if folder := settings.checkpoints:
-        callbacks.append(
-            ModelCheckpoint(
-                folder,
-                "network",
-                train_time_interval=CHECKPOINT_INTERVAL,
-                enable_version_counter=False,
-            )
-        )
-        if (folder / "network.ckpt").exists():
-            resume = folder / "network.ckpt"
-            note("Resuming from the last checkpoint.")
-    with _quiet(), progress("Training networks", module.epochs) as done:
-        if settings.devices == 1:
-            callbacks.append(_Progress(done))
-        pl.Trainer(
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Lightning exits with status 0 on SIGTERM, and after one Ctrl-C ignores the next."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SIGTERMException:
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except SystemExit as stop:
+        if not isinstance(stop.__context__, KeyboardInterrupt):
+            raise
+        signal.signal(signal.SIGINT, handler)
+        raise KeyboardInterrupt from None
+
+
+def _fit(
+    module: NetworkModule, data: ProblemDataModule, settings: Trainer, checkpoint: Path | None
+) -> tuple[Tensor, Tensor]:
+    """One process's part of the training. Gives the module's `best` and `losses`."""
+    callbacks = list(settings.callbacks)
+    if checkpoint and settings.checkpoint_seconds is not None:
+        callbacks.append(EpochCheckpoint(checkpoint, settings.checkpoint_seconds))
+    with _quiet(), _interruptible(), ExitStack() as shown:
+        trainer = pl.Trainer(
             accelerator=settings.device,
             devices=settings.devices,
-            strategy="auto" if settings.devices == 1 else "ddp_spawn",
+            strategy=DDPStrategy(broadcast_buffers=False) if settings.is_distributed else "auto",
             precision=settings.precision,
             max_epochs=module.epochs,
             callbacks=callbacks,
-            enable_checkpointing=bool(folder),
+            # Inside a Slurm job, Lightning would otherwise expect srun to have started the ranks.
+            plugins=[LightningEnvironment(), AtomicIO()],
+            enable_checkpointing=any(isinstance(each, Checkpoint) for each in callbacks),
             logger=False,
             enable_progress_bar=False,
             enable_model_summary=False,
             num_sanity_val_steps=0,
             use_distributed_sampler=False,
-        ).fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+            **settings.passed_on,
+        )
+        if trainer.local_rank == 0:
+            done = shown.enter_context(progress("Training networks", module.epochs))
+            trainer.callbacks.append(_Progress(done))  # type: ignore[attr-defined]
+        resume = checkpoint if checkpoint and checkpoint.exists() else None
+        trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+    return module.best.cpu(), module.losses.cpu()
+
+
+def optimise(
+    module: NetworkModule, data: ProblemDataModule, settings: Trainer
+) -> tuple[Layers, dict[str, list[float]]]:
+    """The best weights, on the CPU, and the losses by epoch."""
+    checkpoint = None
+    if settings.checkpoints:
+        validation = data.val_dataloader().dataset[0]
+        checkpoint = settings.checkpoints / checkpoint_name([module.best, *validation])
+        if checkpoint.exists():
+            note("Resuming from the last checkpoint.")
+    fit = partial(_fit, module, data, settings, checkpoint)
+    if settings.is_distributed:
+        from flowuq.models.ranks import on_every_rank
+
+        module.best, module.losses = on_every_rank(fit, settings.devices, settings.device)
+    else:
+        fit()
 
     module.cpu().requires_grad_(False)
     nn.utils.vector_to_parameters(module.best, module.parameters())
