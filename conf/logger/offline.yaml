@@ -1,1 +1,5 @@
+# A W&B run inside the run folder. Nothing leaves the machine until `wandb sync`.
+_target_: flowuq.tracking.Logger
 mode: offline
+project: ${oc.env:WANDB_PROJECT,flowuq}
+entity: null  # a W&B team; null is your default one

@@ -22,3 +22,12 @@ def progress(description: str, total: float) -> Iterator[Callable[[float], None]
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(description, total=total)
         yield lambda done: bar.update(task, completed=done)
+
+
+@contextmanager
+def reported(work: str) -> Iterator[None]:
+    """For work that follows a saved result: if it fails, say so and go on."""
+    try:
+        yield
+    except Exception as error:
+        note(f"{work} failed, but the results are saved. {type(error).__name__}: {error}")

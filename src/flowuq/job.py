@@ -8,40 +8,41 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from flowuq import config
+from flowuq.console import reported
 from flowuq.errors import FlowUQError
 from flowuq.run_folder import check_free
+from flowuq.tracking import Logger, SweepInfo
 
 if TYPE_CHECKING:
+    from flowuq.datamodules.tasks import Task
     from flowuq.run import Experiment
-
-HEADLINE = (
-    "rel_l2",
-    "rel_l2_fluct",
-    "normalised_l1",
-    "rmse",
-    "crps",
-    "coverage_50",
-    "coverage_95",
-    "train_seconds",
-)
 
 
 def as_yaml(settings: dict[str, Any]) -> str:
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 
+def logger_of(settings: dict[str, Any]) -> Logger:
+    return config.build(settings["logger"], "logger")
+
+
 def experiment_of(settings: dict[str, Any]) -> "Experiment":
     """Checks every setting, and does no work."""
+    logger_of(settings)
     from flowuq.run import Experiment
 
     own = {key: value for key, value in settings.items() if key not in ("out", "logger")}
     return config.build(own, schema=Experiment)
 
 
-def train(settings: dict[str, Any], labels: dict[str, str]) -> tuple[Path, dict[str, float]]:
+def train(
+    settings: dict[str, Any], labels: dict[str, str], sweep: SweepInfo | None = None
+) -> tuple[Path, dict[str, float]]:
     if out := settings["out"] and Path(str(settings["out"])).expanduser():
         check_free(out, settings["overwrite"])
         _check_inputs_survive(settings, out)
+    logger = logger_of(settings)
+    logger.check()
     experiment = experiment_of(settings)
     from flowuq.run import run
 
@@ -52,16 +53,29 @@ def train(settings: dict[str, Any], labels: dict[str, str]) -> tuple[Path, dict[
         if not out:
             folder.rmdir()
         raise
+    _present(folder, experiment.task, logger, sweep)
     return folder, metrics
 
 
 def show(folder: Path, metrics: dict[str, float]) -> None:
-    names = [name for name in HEADLINE if name in metrics]
-    if "rmse" not in metrics:
-        names = list(metrics)
-    for name in names:
-        print(f"  {name:<18}{metrics[name]:.4g}")
-    print(f"Report: {folder / 'report.html'}")
+    from flowuq.report.page import headline
+
+    for name, value in headline(metrics).items():
+        print(f"  {name:<18}{value:.4g}")
+    report = folder / "report.html"
+    print(f"Report: {report}" if report.exists() else f"Results: {folder}")
+
+
+def _present(folder: Path, task: "Task", logger: Logger, sweep: SweepInfo | None) -> None:
+    """The report and the W&B run. The results are saved by now, and no failure here undoes that."""
+    from flowuq import report
+
+    pictures = []
+    with reported("Drawing the figures"):
+        pictures = report.draw_run(folder, task)
+    with reported("Writing the report"):
+        report.write_run(folder, pictures)
+    logger.log_run(folder, pictures, sweep)
 
 
 def _new_folder(labels: dict[str, str]) -> Path:

@@ -61,12 +61,13 @@ def run(
 def _details(
     training: Training, snapshots: Snapshots, test: Snapshots | None, labels: dict[str, str]
 ) -> dict[str, Any]:
-    layout = training.surrogate.shape.layout
+    layout, steps = training.surrogate.shape.layout, training.surrogate.shape.steps
     return {
         "labels": labels,
         "variables": layout.variables,
         "units": layout.units,
         "axes": layout.axes,
+        "steps": steps and steps[0],
         "body": None if layout.body is None else layout.body.tolist(),
         "snapshots": {"train": len(snapshots.values), "test": len(test.values) if test else 0},
         "choices": training.fit.choices,

@@ -1,0 +1,45 @@
+"""The report of one run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import xarray as xr
+
+from flowuq.datamodules.tasks import Task
+from flowuq.report.diagnostics import learning_curve, score_pictures
+from flowuq.report.finished import FinishedRun
+from flowuq.report.page import headline, write_page
+from flowuq.report.pictures import Picture, styled
+from flowuq.report.predictions import prediction_pictures
+
+WIDE = ("field", "traces", "coefficients", "task")
+
+
+def draw_run(folder: Path, task: Task) -> list[Picture]:
+    """Every figure of a run. The caller brings `task`, as none is built from a folder's config."""
+    run, path = FinishedRun(folder), folder / "predictions.nc"
+    pictures = []
+    if path.exists():
+        for number, (title, figure) in enumerate(task.figures(folder).items(), 1):
+            pictures.append(Picture.of(f"task_{number}", title, figure))
+        with styled(), xr.open_dataset(path, engine="netcdf4", decode_timedelta=False) as file:
+            pictures = pictures or list(prediction_pictures(run, file))
+            pictures += score_pictures(run, file)
+    if len(run.curves):
+        with styled():
+            pictures.append(learning_curve(run))
+    return pictures
+
+
+def write_run(folder: Path, pictures: Sequence[Picture]) -> None:
+    run = FinishedRun(folder)
+    write_page(
+        "run.html",
+        folder / "report.html",
+        title=folder.resolve().name,
+        run=run,
+        headline=headline(run.metrics),
+        wide=[picture for picture in pictures if picture.key.startswith(WIDE)],
+        tiles=[picture for picture in pictures if not picture.key.startswith(WIDE)],
+        config=(folder / "config.yaml").read_text(encoding="utf-8"),
+    )
