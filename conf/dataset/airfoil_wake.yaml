@@ -7,7 +7,7 @@ dataset:
   flap: 0.1           # height, in chords; 0 for none
   resolution: 128     # cells along the chord; the whole grid scales with it
   courant: 1.0        # the time step, as a fraction of the longest stable one
-  tolerance: 0.002    # settled once the wake repeats itself this closely
+  tolerance: 0.005    # settled once the wake repeats itself this closely
   time_limit: 150     # the longest wait for the wake to settle, in c/U
   field: vorticity    # or velocity
   snapshots: 200
@@ -15,6 +15,6 @@ dataset:
 sensors:
   count: 5
   placement: surface
-  probe: {x: 2.0, y: 0.0}
+  probe: {x: 3.0, y: 0.5}
 split:
   test: 0.5
