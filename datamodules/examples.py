@@ -1,6 +1,7 @@
 """Inputs and targets: as a task gives them, and as a model sees them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -9,6 +10,9 @@ from torch import Tensor
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.snapshots import row_chunks
 from flowuq.errors import FlowUQError
+
+OutsideTraining = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""Standardised readings, parameters and extra noise variance, to a flag for each row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,8 @@ class Examples:
     """Name and coordinate of the axis of steps, for targets that have one."""
     row_name: str = "time"
     """What the results call their first dimension."""
+    labels: dict[str, np.ndarray] = field(default_factory=dict)
+    """More coordinates for that dimension, each (series rows,)."""
 
     @property
     def asked(self) -> Tensor:

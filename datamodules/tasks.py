@@ -11,7 +11,7 @@ import xarray as xr
 from pydantic import PositiveInt
 
 from flowuq.datamodules import tables
-from flowuq.datamodules.examples import Examples, Series
+from flowuq.datamodules.examples import Examples, OutsideTraining, Series
 from flowuq.datamodules.sensors import Sensors, locate
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.times import intervals
@@ -20,6 +20,8 @@ from flowuq.settings import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from flowuq.datamodules.problem import Problem
 
 
 def sensor_readings(snapshots: Snapshots, sensors: Sensors) -> np.ndarray:
@@ -48,6 +50,10 @@ class Task(Settings, ABC):
     def test_stride(self) -> int:
         """Every how many test rows a prediction is scored."""
         return 1
+
+    def novelty(self, problem: "Problem", predictor: object) -> OutsideTraining | None:
+        """A dataclass that flags strange inputs, if the task knows better than a distance does."""
+        return None
 
     def extra_metrics(self, predictions: xr.Dataset, test: Snapshots) -> dict[str, float]:
         """What this task adds to metrics.json."""

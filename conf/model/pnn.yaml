@@ -9,7 +9,7 @@ members: 1                # networks whose predictions are pooled
 history: 11               # the most past readings it uses, within sensors.history
 hold_out: refit           # see docs/configuration.md: refit, rotate, last or none
 loss: likelihood          # or square
-target_scaling: standard  # of each output; or unit_range, or none
+target_scaling: standard  # of each output; or unit_range, signed_range or none
 epochs: 40
 epoch_steps: 25           # null is one pass over the data
 patience: 10              # epochs without a better held-out loss

@@ -14,7 +14,7 @@ from torch import Tensor
 from flowuq import storage
 from flowuq.console import note
 from flowuq.datamodules import times
-from flowuq.datamodules.examples import Inputs, Scaling, Series
+from flowuq.datamodules.examples import Inputs, OutsideTraining, Scaling, Series
 from flowuq.datamodules.readings import read_readings
 from flowuq.datamodules.snapshots import row_chunks
 from flowuq.errors import FlowUQError
@@ -22,7 +22,7 @@ from flowuq.models.base import ConditioningPredictor, Predictor
 from flowuq.results import Results, ResultsFile, Shape
 from flowuq.uncertainty.calibration import Calibration, UniformCalibration
 from flowuq.uncertainty.distribution import Distribution
-from flowuq.uncertainty.sensing import DRAWS, Gaussian, Novelty
+from flowuq.uncertainty.sensing import DRAWS, Gaussian
 
 # Standardised readings are held within this, so that absurd ones still give finite numbers.
 LARGEST_READING = 1e6
@@ -45,7 +45,7 @@ class Surrogate:
     calibration: Calibration | UniformCalibration | None
     windows: Gaussian | None
     """The usual windows of readings, training noise included; None without sensors."""
-    novelty: Novelty
+    novelty: OutsideTraining
     time_step: float | None
     tail: Series | None
     """The last training readings: the history of any that carry on from them."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from flowuq.datamodules.examples import Series
+from flowuq.datamodules.examples import OutsideTraining, Series
 from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.problem import Problem, pose
 from flowuq.datamodules.sensors import Sensors
@@ -22,7 +22,13 @@ from flowuq.sampling import evenly
 from flowuq.settings import Settings
 from flowuq.surrogate import Surrogate
 from flowuq.trainer import Trainer
-from flowuq.uncertainty.calibration import calibrate, calibrate_moving
+from flowuq.uncertainty.calibration import (
+    Calibration,
+    UniformCalibration,
+    calibrate,
+    calibrate_each,
+    calibrate_moving,
+)
 from flowuq.uncertainty.sensing import MOST_ROWS, Gaussian, Novelty
 
 
@@ -78,21 +84,26 @@ class Recipe(Settings):
         sensors = sensors or self.place(training)
         problem = self.pose(training, sensors)
         fit = self.model.fit(problem, self.trainer)
-        result = Training(assemble(problem, fit), sensors, problem, fit, 0.0)
+        surrogate = assemble(problem, fit, self.task.novelty(problem, fit.predictor))
+        result = Training(surrogate, sensors, problem, fit, 0.0)
         if self.calibrate:
             if (blocks := result.held_out_blocks).max() < 0:
                 raise FlowUQError(
                     "This model holds no data out to calibrate on. Set calibrate=false."
                 )
             checked = (fit.held_out, problem.targets, blocks, problem.in_time)
-            calibration = (
-                calibrate_moving(*checked, fit.disturbed) if fit.disturbed else calibrate(*checked)
-            )
+            calibration: Calibration | UniformCalibration
+            if fit.disturbed:
+                calibration = calibrate_moving(*checked, fit.disturbed)
+            elif fit.has_own_state:
+                calibration = calibrate_each(*checked[:3])
+            else:
+                calibration = calibrate(*checked)
             result = replace(result, surrogate=replace(result.surrogate, calibration=calibration))
         return replace(result, seconds=time.perf_counter() - start)
 
 
-def assemble(problem: Problem, fit: Fit) -> Surrogate:
+def assemble(problem: Problem, fit: Fit, novelty: OutsideTraining | None = None) -> Surrogate:
     """The fitted predictor with all that it needs to stand alone, but uncalibrated."""
     examples, lags, series = problem.examples, fit.predictor.lags, problem.examples.series
     generator = problem.generator("readings")
@@ -116,7 +127,8 @@ def assemble(problem: Problem, fit: Fit) -> Surrogate:
         predictor=fit.predictor,
         calibration=None,
         windows=windows,
-        novelty=Novelty.fit(problem.readings, problem.parameter_scaling(series.parameters), noise),
+        novelty=novelty
+        or Novelty.fit(problem.readings, problem.parameter_scaling(series.parameters), noise),
         time_step=None if series.time is None else time_step(series.time),
         tail=tail,
     )

@@ -52,6 +52,8 @@ class Fit:
     """Losses by epoch."""
     disturbed: Callable[[Tensor], Tensor] | None = None
     """For errors that move with the flow: where it is in some training rows, (rows, width)."""
+    has_own_state: bool = False
+    """Whether the scales already follow the state, so each output needs only a factor."""
 
 
 class Model(Settings, ABC):

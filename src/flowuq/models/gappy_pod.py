@@ -10,7 +10,7 @@ from flowuq.datamodules.problem import Problem
 from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit, Model
 from flowuq.models.experts import LinearExpert
-from flowuq.models.reduced import reduce
+from flowuq.models.reduced import Reduction, reduce
 from flowuq.models.stack import Candidate, stack
 from flowuq.trainer import Trainer
 
@@ -40,8 +40,20 @@ class GappyPOD(Model):
                 "model=gappy_pod needs sensors that read the very field it rebuilds, as in "
                 "task=field or task=coefficients. Use model=gp for anything else."
             )
+        best, rank = self.least_squares(problem, trainer)
+        # Nothing but the basis is learnt, so the training rows serve as held-out ones.
+        candidate = Candidate("least squares", best, best(problem.held_out_inputs))
+        fit = stack(problem, self._reduction(problem, trainer), [candidate], rank)
+        return replace(fit, choices={"rank": rank})
+
+    def _reduction(self, problem: Problem, trainer: Trainer) -> Reduction:
+        rank = self.rank or min(len(problem.sensors.columns), MOST_MODES)
+        return reduce(problem, rank, trainer.device)
+
+    def least_squares(self, problem: Problem, trainer: Trainer) -> tuple[LinearExpert, int]:
+        """The map from readings to coefficients, and how many of those it fits."""
         columns, scaling = problem.sensors.columns, problem.targets.frames.scaling
-        reduction = reduce(problem, self.rank or min(len(columns), MOST_MODES), trainer.device)
+        reduction = self._reduction(problem, trainer)
         truth, inputs = reduction.coefficients[:, 0], problem.held_out_inputs
         at_sensors = reduction.pod.modes[:, columns].double()
         to_field = problem.reading_scaling.unit / scaling.unit[columns]
@@ -62,7 +74,4 @@ class GappyPOD(Model):
             if is_fixed
             else min(range(1, reduction.rank + 1), key=lambda r: float(error(r)))
         )
-        # Nothing but the basis is learnt, so the training rows serve as held-out ones.
-        best = expert(rank)
-        fit = stack(problem, reduction, [Candidate("least squares", best, best(inputs))], rank)
-        return replace(fit, choices={"rank": rank})
+        return expert(rank), rank

@@ -1,7 +1,7 @@
 """`model=pnn`, `mdn` and `ensemble`: networks that predict a distribution (Maulik et al. 2020)."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -19,6 +19,9 @@ from flowuq.pod import leading_modes
 from flowuq.sampling import evenly
 from flowuq.trainer import Trainer
 from flowuq.uncertainty.distribution import Distribution
+
+if TYPE_CHECKING:
+    from flowuq.models.network_training import NetworkModule
 
 MOST_WEIGHTS = 600_000_000
 WINDOW_FEATURES = 64
@@ -61,7 +64,7 @@ class Network(Model):
     history: NonNegativeInt
     hold_out: Literal["refit", "rotate", "last", "none"]
     loss: Literal["likelihood", "square"]
-    target_scaling: Literal["standard", "unit_range", "none"]
+    target_scaling: Literal["standard", "unit_range", "signed_range", "none"]
     epochs: PositiveInt
     epoch_steps: PositiveInt | None
     patience: PositiveInt
@@ -100,10 +103,16 @@ class Network(Model):
         """The layer at whose input the encoder's second set of features joins."""
         return 0
 
+    def module(self, layers: Layers, *arguments: Any) -> "NetworkModule":
+        """The LightningModule, which holds the loss and the optimiser."""
+        from flowuq.models.network_training import NetworkModule
+
+        return NetworkModule(layers, self, *arguments)
+
     def train(self, problem: Problem, trainer: Trainer, full_histories: bool = False) -> Trained:
         """With `full_histories`, the networks serve only rows that fill their window."""
         from flowuq.datamodules.module import ProblemDataModule
-        from flowuq.models.network_training import NetworkModule, optimise
+        from flowuq.models.network_training import optimise
 
         left_out, kept = self._left_out(len(problem.held))
         encoder = self.encoder(problem)
@@ -136,9 +145,7 @@ class Network(Model):
         )
         leaves_out = (left_out >= 0)[:, None]
         fitted, held = problem.fitted[left_out] | ~leaves_out, problem.held[left_out] & leaves_out
-        module = NetworkModule(
-            layers, self, fitted, held, emphasis, trainer.max_epochs or self.epochs
-        )
+        module = self.module(layers, fitted, held, emphasis, trainer.max_epochs or self.epochs)
         layers, curves = optimise(module, data, trainer)
         learns_scale = self.loss == "likelihood"
         networks = NetworkPredictor(
@@ -172,8 +179,11 @@ class Network(Model):
         ones, known = torch.ones(targets.shape[1]), targets.nan_to_num()
         if self.target_scaling == "none":
             return 0 * ones, ones, ones
+        low, span = known.amin(0), (known.amax(0) - known.amin(0)).clamp(min=1e-6)
         if self.target_scaling == "unit_range":
-            return known.amin(0), (known.amax(0) - known.amin(0)).clamp(min=1e-6), ones
+            return low, span, ones
+        if self.target_scaling == "signed_range":
+            return low + span / 2, span / 2, ones
         std = known.std(0).clamp(min=1e-6)
         # The many faint modes are mostly noise. At full weight they would decide when to stop.
         return known.mean(0), std, ones if basis is None else std / std.mean()

@@ -58,11 +58,14 @@ class NetworkPredictor(Predictor):
         return outputs if self.basis is None else self.basis.expand(outputs)
 
     def outputs(self, inputs: Inputs) -> Distribution:
+        return self.from_features(*self.encoder(inputs))
+
+    def from_features(self, features: Tensor, joined: Tensor) -> Distribution:
         """One network's own mixture, or the mean and variance of several together."""
-        log_weights, loc, scale = mixture(self.layers(*self.encoder(inputs)), self.components)
+        log_weights, loc, scale = mixture(self.layers(features, joined), self.components)
         loc, weights = loc * self.unit + self.centre, log_weights.exp()
         scale = (scale if self.learns_scale else torch.full_like(scale, 1e-6)) * self.unit
-        no_share = loc.new_zeros(len(inputs), 1)
+        no_share = loc.new_zeros(len(features), 1)
         members = [
             Distribution(*parts, no_share) for parts in zip(loc, scale, weights, strict=True)
         ]

@@ -108,14 +108,17 @@ class NetworkModule(pl.LightningModule):
         if self.trainer.strategy.reduce_boolean_decision(is_over, all=False):
             self.trainer.should_stop = True
 
-    def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer = torch.optim.AdamW(
+    def optimizer(self) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(
             [{"params": self.weights}, {"params": self.biases, "weight_decay": 0.0}],
             lr=self.settings.learning_rate,
             weight_decay=self.settings.weight_decay,
             # In mixed precision, Lightning cannot clip a fused optimiser's gradients.
             fused=not self.trainer.gradient_clip_val,
         )
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        optimizer = self.optimizer()
         if self.settings.schedule == "constant":
             return optimizer
         steps = self.trainer.estimated_stepping_batches

@@ -78,14 +78,17 @@ def calibrate(
     axes = leading_modes(means - centre, STATE_FEATURES).T
     axes = axes / ((means - centre) @ axes).std(0).clamp(min=1e-12)
     state = _state(means, centre, axes)
-    strength, checked, checked_blocks = _cross_validate(
+    strength, checked = _cross_validate(
         scores[:, probed].float(), state, blocks, floor[probed]
     )
-    tails, overall = _fit_tails(checked)
+    least = 0.0
     if in_time:
-        # The last block is the only one that was predicted from the past alone.
-        last = checked[checked_blocks == blocks.max()]
-        overall *= max(1.0, _quantile(last, 0.95) / _quantile(checked, 0.95))
+        # Drift throws a few points far out, so its allowance goes to the outer band alone. That
+        # band must also hold in the last block, the only one predicted from the past alone.
+        least = _quantile(checked, 0.95)
+        checked = checked / (1 + _drift(checked, blocks) / _mean_square(checked)).sqrt()
+        least = max(least, _quantile(checked[blocks == blocks.max()], 0.95))
+    tails, overall = _fit_tails(checked, least)
 
     rank = min(CORRELATION_RANK, max(8, MOST_ERRORS // 2 // targets.width))
     mixing = _row_mixing(scores[:, probed].float().nan_to_num(), rank)
@@ -137,9 +140,20 @@ def calibrate_moving(
     return UniformCalibration(factor * max(1.0, widest / _quantile(focused, 0.95)), tails)
 
 
+def calibrate_each(
+    held_out: Callable[[Tensor], Distribution], targets: Targets, blocks: Tensor
+) -> "UniformCalibration":
+    """A factor for each of a few outputs, the same in every row, so symmetries survive it."""
+    rows, _, _ = _checked(targets, blocks)
+    scores = held_out(rows).normal_scores(targets[rows])
+    sizes = torch.tensor([_quantile(z, 0.95 * (1 + 1 / len(z))) for z in scores.T])
+    tails, factor = _fit_tails(scores / sizes)
+    return UniformCalibration(factor * sizes, tails)
+
+
 @dataclass(frozen=True)
 class UniformCalibration:
-    factor: float
+    factor: float | Tensor
     tails: Tails
 
     def __call__(self, raw: Distribution) -> Distribution:
@@ -192,10 +206,10 @@ def _drift(z: Tensor, blocks: Tensor) -> Tensor:
 
 def _cross_validate(
     z: Tensor, state: Tensor, blocks: Tensor, floor: Tensor
-) -> tuple[float, Tensor, Tensor]:
+) -> tuple[float, Tensor]:
     """Rescale each block by a fit to the others, so that the fit's own error counts too.
 
-    Returns the most likely strength of the response, and the rescaled errors with their blocks.
+    Returns the most likely strength of the response, and the rescaled errors.
     """
     loss = torch.zeros(len(STATE_STRENGTHS))
     rescaled = z.new_empty(len(STATE_STRENGTHS), *z.shape)
@@ -213,7 +227,7 @@ def _cross_validate(
     # Points that the floor holds up would make every band look too wide.
     active = _mean_square(z) >= floor
     active |= not active.any()
-    return STATE_STRENGTHS[best], rescaled[best][:, active], blocks
+    return STATE_STRENGTHS[best], rescaled[best][:, active]
 
 
 def _quantile(z: Tensor, level: float) -> float:
@@ -221,12 +235,13 @@ def _quantile(z: Tensor, level: float) -> float:
     return max(float(np.quantile(sizes, min(level, 1.0))), 1e-3) if sizes.size else 1e-3
 
 
-def _fit_tails(z: Tensor) -> tuple[Tails, float]:
-    """The tails and the scale whose 50% and 95% intervals hold that share of `z`."""
+def _fit_tails(z: Tensor, least_outer: float = 0.0) -> tuple[Tails, float]:
+    """The tails and the scale whose 50% and 95% intervals hold that share of `z`, or more."""
     # With n values, a new one falls below the k-th largest with probability k / (n + 1).
-    middle, outer = _quantile(z, 0.5), _quantile(z, 0.95 * (1 + 1 / z.numel()))
+    outer = max(_quantile(z, 0.95 * (1 + 1 / z.numel())), least_outer)
+    middle = _quantile(z, 0.5)
     normal = np.array([NormalDist().inv_cdf(p) for p in (0.75, 0.975)])
-    shapes = [Tails(heaviness / 20) for heaviness in range(21)]
+    shapes = [Tails(heaviness / 40) for heaviness in range(41)]
     widths = np.array([shape.from_normal(normal) for shape in shapes])
     best = int(np.abs(widths[:, 1] / widths[:, 0] - outer / middle).argmin())
     return shapes[best], outer / float(widths[best, 1])
