@@ -5,6 +5,7 @@ import difflib
 import pkgutil
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from flowuq.errors import FlowUQError
 
-PATH_KEY = re.compile(r"\+*(out|.*\.(path|file|mask|allowed|readings|parameters))")
+PATH_KEY = re.compile(r"\+*(out|.*\.(path|file|mask|allowed|readings|parameters|coordinates))")
 
 
 def quoted(text: str | Path) -> str:
@@ -45,6 +46,13 @@ def compose(
     overrides: Sequence[str], config_dir: Path | None = None
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The resolved config, and the choice made in each group."""
+    with composed("config", overrides, config_dir) as config:
+        return resolved(config), labels(config.hydra.runtime.choices)
+
+
+@contextmanager
+def composed(name: str, overrides: Sequence[str], config_dir: Path | None) -> Iterator[DictConfig]:
+    """The primary config `name`. Within the block, Hydra is set up and its errors are explained."""
     if config_dir is not None and not config_dir.is_dir():
         raise FlowUQError(f"--config-dir {config_dir} is not a folder.")
     search = (
@@ -53,10 +61,9 @@ def compose(
     overrides = [literal_paths(override) for override in overrides]
     with initialize_config_module("flowuq.conf", version_base="1.3"):
         try:
-            config = hydra_compose("config", [*search, *overrides], return_hydra_config=True)
-            return resolved(config), labels(config.hydra.runtime.choices)
+            yield hydra_compose(name, [*search, *overrides], return_hydra_config=True)
         except (HydraException, OmegaConfBaseException) as error:
-            raise FlowUQError(_explained(error, [*search, *overrides])) from None
+            raise FlowUQError(_explained(error, name, [*search, *overrides])) from None
 
 
 def resolved(config: DictConfig) -> dict[str, Any]:
@@ -69,7 +76,7 @@ def labels(choices: Mapping[str, str | None]) -> dict[str, str]:
     return {group: name for group, name in named.items() if name}
 
 
-def _explained(error: Exception, overrides: list[str]) -> str:
+def _explained(error: Exception, primary: str, overrides: list[str]) -> str:
     message = str(error).strip().splitlines()[0]
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
@@ -82,7 +89,7 @@ def _explained(error: Exception, overrides: list[str]) -> str:
             if re.match(r"(\w+|hydra\.searchpath)=", o) and not o.startswith(f"{key}=")
         ]
         try:
-            known = list(_keys(resolved(hydra_compose("config", groups))))
+            known = list(_keys(resolved(hydra_compose(primary, groups))))
         except (HydraException, OmegaConfBaseException):
             known = []
         close = difflib.get_close_matches(key, known, n=1)

@@ -15,13 +15,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--out", type=Path, required=True, help="the NetCDF file to write")
     parser.add_argument(
-        "--level", type=float, default=0.95, help="the probability between lower and upper (0.95)"
-    )
-    parser.add_argument(
         "--noise", type=float, metavar="STD", help="the readings' noise, in their units"
     )
     parser.add_argument(
         "--samples", type=int, default=0, metavar="N", help="add N coherent fields for each row"
+    )
+    add_model_options(parser)
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--level", type=float, default=0.95, help="the probability between lower and upper (0.95)"
     )
     parser.add_argument(
         "--import",
@@ -33,16 +37,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def import_modules(modules: list[str]) -> None:
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise FlowUQError(f"--import {module} failed: {error}. Put it on PYTHONPATH.") from None
+
+
 def run(options: argparse.Namespace) -> None:
     from flowuq.run_folder import stored_files
     from flowuq.surrogate import load
 
     check_output(options.out, [options.readings, *stored_files(options.model)])
-    for module in options.modules:
-        try:
-            importlib.import_module(module)
-        except ImportError as error:
-            raise FlowUQError(f"--import {module} failed: {error}. Put it on PYTHONPATH.") from None
+    import_modules(options.modules)
     field = load(options.model).predict(
         options.readings, options.level, options.noise, options.samples, options.out
     )
