@@ -51,7 +51,7 @@ class File(Source):
         mask = partial(readers.read_mask, self.mask) if self.mask else None
         snapshots = readers.read_fields(path, choices, mask)
         rows = len(snapshots.time)
-        _check_symmetries(self.symmetries, snapshots.layout)
+        check_symmetries(self.symmetries, snapshots.layout)
 
         runs = 1 if snapshots.trajectory is None else int(snapshots.trajectory[-1]) + 1
         if parameters is not None and len(parameters) != runs:
@@ -110,7 +110,7 @@ def _read_parameters(path: Path, files: list[Path]) -> pd.DataFrame:
     return parameters
 
 
-def _check_symmetries(symmetries: Symmetries, layout: Layout) -> None:
+def check_symmetries(symmetries: Symmetries, layout: Layout) -> None:
     grid = [dim for dim in layout.space if dim in layout.axes]
     for key, dims in vars(symmetries).items():
         for dim in dims:

@@ -13,6 +13,7 @@ from flowuq import config
 from flowuq.datamodules.readers import from_xarray
 from flowuq.datamodules.sensors import Sensors, locate, read_sensors
 from flowuq.datamodules.snapshots import Snapshots, Symmetries
+from flowuq.datamodules.sources.file import check_symmetries
 from flowuq.surrogate import Surrogate
 from flowuq.training import Recipe
 
@@ -43,6 +44,7 @@ def fit(
         snapshots = replace(
             snapshots, symmetries=config.build(symmetries, "symmetries", Symmetries)
         )
+        check_symmetries(snapshots.symmetries, snapshots.layout)
     settings = {"model": model, "sensors.history": history}
     if isinstance(sensors, int | np.integer):
         return (
