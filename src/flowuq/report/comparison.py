@@ -32,7 +32,7 @@ def write_comparison(folders: Sequence[Path], out: Path) -> None:
     failed = int((table["status"] == "failed").sum())
     metrics = table.columns.drop(["folder", "run", "link", "status", "reason", *keys])
     first = [name for name in HEADLINE if name in metrics]
-    outcome = (["status"], ["reason"]) if failed else ([], [])
+    outcome = (["status"], ["reason"]) if (table["status"] != "ok").any() else ([], [])
     with styled():
         pictures = list(comparison_pictures(table[table["status"] == "ok"], keys))
     write_page(

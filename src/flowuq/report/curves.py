@@ -18,6 +18,7 @@ from flowuq.report.page import cell
 from flowuq.report.pictures import GREY, Picture, panels
 
 SCORES = ("rel_l2_fluct", "crps", "coverage_95")
+CHOICES = ("experiment", "dataset", "task", "model")
 MOST_KEYS = 8
 MOST_LINES = 20
 MOST_TICKS = 8
@@ -36,18 +37,21 @@ def comparison_pictures(runs: pd.DataFrame, keys: list[str]) -> Iterator[Picture
     scores = scores or [f"val_{name}" for name in SCORES if f"val_{name}" in scored]
     if not scores:
         return
-    varied = [key for key in keys if runs[key].nunique(dropna=False) > 1]
-    settings = [key for key in varied if key != "seed"]
-    for number, key in enumerate((settings or varied)[:MOST_KEYS], 1):
-        others = _independent(runs, [other for other in settings if other != key], key)
-        groups, complete = _groups(runs, others)
+    settings = _free(runs, [key for key in keys if key != "seed"])
+    plotted = [key for key in settings or keys if runs[key].nunique() > 1]
+    for number, key in enumerate(plotted[:MOST_KEYS], 1):
+        others = [other for other in settings if other != key]
+        # In a search no two runs share the other keys' values, so there is nothing to join.
+        is_search = bool(others) and not runs.drop_duplicates(settings).duplicated(others).any()
+        groups, complete = _groups(runs, [k for k in others if k in CHOICES or not is_search])
+        complete &= not is_search
         figure, row = _figure(len(scores), groups)
         for axes, score in zip(row, scores, strict=True):
             _against(axes, runs[key], groups, score, joined=complete)
         spread = "the mean over seeds, and their least to greatest" if complete else "a dot a run"
         yield Picture.of(f"against_{number}", f"Against {key}: {spread}", figure)
 
-    groups, _ = _groups(runs, _independent(runs, settings))
+    groups, _ = _groups(runs, [key for key in settings if key in CHOICES] or settings)
     figure, (time, calibration) = _figure(2, groups)
     calibration_axes(calibration)
     for number, group in enumerate(groups.values()):
@@ -62,13 +66,15 @@ def comparison_pictures(runs: pd.DataFrame, keys: list[str]) -> Iterator[Picture
     yield Picture.of("overview", "Error against training time, and calibration curves", figure)
 
 
-def _independent(runs: pd.DataFrame, keys: list[str], *given: str) -> list[str]:
-    """The keys that do more than follow from `given` and from the keys before them."""
-    kept = list(given)
-    for key in keys:
-        if not kept or runs.duplicated([*kept, key]).sum() < runs.duplicated(kept).sum():
-            kept.append(key)
-    return kept[len(given) :]
+def _free(runs: pd.DataFrame, keys: list[str]) -> list[str]:
+    """The keys that vary, less those that only follow a choice, such as a dataset's own split."""
+    free: list[str] = []
+    for key in sorted(keys, key=lambda key: key not in CHOICES):
+        chosen = [each for each in free if each in CHOICES]
+        combinations = len(runs.drop_duplicates(chosen)) if chosen else 1
+        if len(runs.drop_duplicates([*chosen, key])) > combinations:
+            free.append(key)
+    return free
 
 
 def _groups(runs: pd.DataFrame, keys: list[str]) -> tuple[Groups, bool]:
@@ -100,8 +106,7 @@ def _figure(count: int, groups: Groups) -> tuple[Figure, list[Axes]]:
     """A row of charts above the legend that they share."""
     columns = int(np.clip(150 // (max(map(len, groups)) + 8), 1, 5))
     legend = math.ceil(len(groups) / columns) * LEGEND_LINE + 0.1 if len(groups) > 1 else 0
-    figure, grid = panels(1, count, height=PLOT_HEIGHT + legend)
-    grid[0, 0].get_gridspec().update(bottom=(legend + 0.6) / (PLOT_HEIGHT + legend))
+    figure, grid = panels(1, count, PLOT_HEIGHT, footer=legend + 0.15)
     if legend:
         handles = [Line2D([], [], **_look(number)) for number in range(len(groups))]
         figure.legend(handles, list(groups), loc="lower center", ncols=columns)

@@ -23,7 +23,7 @@ def score_pictures(run: FinishedRun, predictions: xr.Dataset) -> Iterator[Pictur
     calibration_axes(axes)
     curve = run.details["calibration_curve"]
     axes.plot(curve["nominal"], curve["observed"], color=BLUE)
-    yield Picture.of("calibration", "Calibration: above the diagonal, bands are too wide", figure)
+    yield Picture.of("calibration", "Calibration: too wide if above the diagonal", figure)
 
     series = {"rows": (predictions[predictions["mean"].dims[0]], run.details["by_row"])}
     if by_step := run.details["by_step"]:

@@ -21,6 +21,7 @@ MOST_ELONGATED = 15
 TALLEST = 3.4  # inches
 # Colours span this share of the values, so that a few extremes do not wash out the rest.
 SHOWN = 0.99
+ENDS = {(False, False): "neither", (True, False): "min", (False, True): "max", (True, True): "both"}
 FEWEST_TO_TRIANGULATE = 100
 # A triangle this many times longer than those at its corners bridges a hole.
 BRIDGE = 5
@@ -56,7 +57,8 @@ def maps(
     for (axes, bar), (title, (layer, colours)) in zip(frames, layers.items(), strict=True):
         cmap, low, high = colours
         painted = paint(axes, layer, cmap=cmap, vmin=low, vmax=high)
-        figure.colorbar(painted, cax=bar, ticks=MaxNLocator(4)).outline.set_visible(False)
+        ends = ENDS[bool((layer < low).any()), bool((layer > high).any())]
+        figure.colorbar(painted, bar, ticks=MaxNLocator(4), extend=ends).outline.set_visible(False)
         bar.yaxis.set_offset_position("left")
         if body is not None and not section.cut:
             axes.fill(*body.T, facecolor="#59636e", edgecolor=INK, linewidth=0.6)

@@ -32,6 +32,7 @@ STYLE: dict[Any, Any] = {
     "axes.linewidth": 0.6,
     "axes.formatter.limits": (-3, 6),
     "axes.formatter.use_mathtext": False,
+    "axes.formatter.offset_threshold": 7,  # 101325 ± 5 reads better in full
     "legend.frameon": False,
     "lines.linewidth": 1.3,
     **{f"{axis}tick.color": GREY for axis in "xy"},
@@ -64,16 +65,22 @@ def styled() -> Iterator[None]:
         yield
 
 
-def panels(rows: int, columns: int, width: float = WIDTH, height: float = 2.2) -> Any:
-    """A figure and its (rows, columns) axes, with margins in inches: layout engines draw twice."""
+def panels(
+    rows: int, columns: int, height: float, width: float = WIDTH, footer: float = 0.0
+) -> tuple[Figure, np.ndarray]:
+    """A figure and its (rows, columns) axes. Sizes are in inches, and `height` is one row's.
+
+    The margins are fixed, since a layout engine draws everything twice.
+    """
     left, right, above, below = 0.8, 0.15, 0.35, 0.5
     across, down = width / columns - left - right, height - above - below
-    figure = Figure(figsize=(width, height * rows))
+    total = height * rows + footer
+    figure = Figure(figsize=(width, total))
     margins = {
         "left": left / width,
         "right": 1 - right / width,
-        "top": 1 - above / (height * rows),
-        "bottom": below / (height * rows),
+        "top": 1 - above / total,
+        "bottom": (below + footer) / total,
         "wspace": (left + right) / across,
         "hspace": (above + below) / down,
     }
@@ -86,7 +93,7 @@ def panels(rows: int, columns: int, width: float = WIDTH, height: float = 2.2) -
 
 def tile() -> tuple[Figure, Axes]:
     """One chart, a third of the page wide."""
-    figure, grid = panels(1, 1, WIDTH / 3, 2.7)
+    figure, grid = panels(1, 1, 2.7, WIDTH / 3)
     return figure, grid[0, 0]
 
 
@@ -99,10 +106,8 @@ def labelled(coordinate: xr.DataArray) -> str:
 
 
 def run_along(axes: Axes, coordinate: xr.DataArray) -> np.ndarray:
-    """Label the horizontal axis, and give its values: counts, unless they rise and can be drawn."""
+    """Label and tick the horizontal axis for `coordinate`, and give its values."""
     values = coordinate.values
-    if values.dtype.kind not in "fiuM" or (values[1:] <= values[:-1]).any():
-        values, coordinate = np.arange(len(values)), xr.DataArray(name="test row")
     if values.dtype.kind in "iu":
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     if values.dtype.kind == "M":

@@ -39,7 +39,7 @@ def prediction_pictures(run: FinishedRun, predictions: xr.Dataset) -> Iterator[P
         for section in cuts:
             if section.axes:
                 drawn += 1
-                title = f"{name} at {when}, the test row with the median error"
+                title = f"{name} at {when}, a test row of median error"
                 yield _field(run, section, number, f"field_{drawn}", title)
         points = _points(cuts[0], 2 if len(names) == 1 else 1) if cuts else {}
         for kind, point in points.items():
@@ -56,7 +56,9 @@ def prediction_pictures(run: FinishedRun, predictions: xr.Dataset) -> Iterator[P
 def _field(run: FinishedRun, section: Section, variable: int, key: str, title: str) -> Picture:
     name, units = run.details["variables"][variable], run.details["units"][variable]
     if section.cut:
-        title += f"; the plane {_spelled(section.cut)}, with the sensors projected onto it"
+        title += f", in the plane {_spelled(section.cut)}"
+    if len(run.sensors):
+        title += ". Yellow dots are sensors" + ", projected onto it" * bool(section.cut)
     if len(section.axes) == 2:
         body = run.details["body"] and np.array(run.details["body"])
         return Picture.of(key, title, maps(section, name, units, run.sensors, body))
@@ -98,6 +100,6 @@ def _spelled(place: dict[str, Any]) -> str:
     def text(value: Any) -> str:
         if isinstance(value, np.datetime64):
             return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
-        return f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
+        return f"{value:.5g}" if isinstance(value, float | np.floating) else str(value)
 
     return ", ".join(f"{name} = {text(value)}" for name, value in place.items())

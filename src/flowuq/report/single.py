@@ -23,12 +23,22 @@ def draw_run(folder: Path, task: Task) -> list[Picture]:
         for number, (title, figure) in enumerate(task.figures(folder).items(), 1):
             pictures.append(Picture.of(f"task_{number}", title, figure))
         with styled(), xr.open_dataset(path, engine="netcdf4", decode_timedelta=False) as file:
-            pictures = pictures or list(prediction_pictures(run, file))
-            pictures += score_pictures(run, file)
+            predictions = _in_order(file)
+            pictures = pictures or list(prediction_pictures(run, predictions))
+            pictures += score_pictures(run, predictions)
     if len(run.curves):
         with styled():
             pictures.append(learning_curve(run))
     return pictures
+
+
+def _in_order(predictions: xr.Dataset) -> xr.Dataset:
+    """Numbers the rows unless their times rise, which they do not across several trajectories."""
+    rows = predictions["mean"].dims[0]
+    times = predictions[rows].values
+    if times.dtype.kind in "fiuM" and (times[1:] > times[:-1]).all():
+        return predictions
+    return predictions.assign_coords({rows: range(len(times))}).rename({rows: "test row"})
 
 
 def write_run(folder: Path, pictures: Sequence[Picture]) -> None:

@@ -28,16 +28,11 @@ def traces(shown: Sequence[Trace]) -> Figure:
     for (whole, close), trace in zip(grid, shown, strict=True):
         _band(whole, trace, 0.0)
         _band(close, trace, trace.values["mean"].values)
-        whole.set(title=_padded(trace.title), ylabel=trace.label)
-        close.set(title=_padded("Less the mean"))
+        whole.set(title=trace.title, ylabel=trace.label)
+        close.set(title="Less the mean")
     legend = grid[0, 1].get_legend_handles_labels()
     figure.legend(*legend, loc="upper right", ncols=4, borderaxespad=0.3, columnspacing=1)
     return figure
-
-
-def _padded(title: str) -> str:
-    """Leaves room for the axis's power of ten."""
-    return " " * 9 + title
 
 
 def _band(axes: Axes, trace: Trace, zero: np.ndarray | float) -> None:
@@ -45,6 +40,7 @@ def _band(axes: Axes, trace: Trace, zero: np.ndarray | float) -> None:
     truth, mean, lower, upper = (
         trace.values[name].values - zero for name in ("truth", "mean", "lower", "upper")
     )
+    axes.yaxis.get_offset_text().set(ha="right", x=-0.015)  # clear of the title
     few = len(x) <= 30
     if len(x) == 1:
         axes.vlines(x, lower, upper, color=BLUE, alpha=0.25, lw=8, label="95% band")

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # W&B's own rule, which it would apply only after the training.
 ProjectName = Annotated[str, StringConstraints(pattern=r"^[^/\\#?%:]+$", max_length=128)]
 OFFLINE_RUNS = "wandb/offline-run-*"
+NO_LOGIN = "needs a W&B login, and there is none. Run `wandb login` or set WANDB_API_KEY"
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,7 @@ class Logger(Settings):
             return
         process.start()
         if self.mode == "online" and not process.call("has_login"):
-            raise FlowUQError(
-                "logger=online needs a W&B login, and there is none. Run `wandb login` or set "
-                "WANDB_API_KEY; or use logger=offline and sync later."
-            )
+            raise FlowUQError(f"logger=online {NO_LOGIN}; or use logger=offline and sync later.")
 
     def log_run(
         self, folder: Path, pictures: "Sequence[Picture]", sweep: SweepInfo | None = None
@@ -71,6 +69,12 @@ class Logger(Settings):
                 shutil.rmtree(outdated)
             url = self._write(sweep_folder, summary_record(sweep_folder.resolve()))
             _tell(url, sweep_folder, [f"*/{OFFLINE_RUNS}", OFFLINE_RUNS])
+
+    def save_dashboard(self, group: str | None) -> str:
+        """Save a new view of the project's runs, or of one group's. Returns its address."""
+        if not process.call("has_login"):
+            raise FlowUQError(f"A dashboard {NO_LOGIN}; or use `flowuq compare`, which needs none.")
+        return process.call("save_view", entity=self.entity, project=self.project, group=group)
 
     def _write(self, folder: Path, record: dict[str, Any]) -> str | None:
         """Returns the run's address, if it went online."""

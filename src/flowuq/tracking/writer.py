@@ -45,7 +45,8 @@ def write(
         symlink=False,
         finish_timeout=UPLOAD_SECONDS,
         finish_timeout_raises=True,
-        # These would describe this process, not the training; some ask cloud metadata servers.
+        # These would describe this process, not the training; and the system monitor knows a
+        # cloud metadata address, which a run has no reason to ask.
         disable_git=True,
         save_code=False,
         x_disable_machine_info=True,
@@ -55,7 +56,13 @@ def write(
     )
     run_id = uuid.uuid4().hex[:12]
     with wandb.init(
-        entity, project, folder, run_id, mode=mode, settings=settings, **identity
+        entity=entity,
+        project=project,
+        dir=folder,
+        id=run_id,
+        mode=mode,
+        settings=settings,
+        **identity,
     ) as run:
         run.define_metric("train_loss", step_metric="epoch")
         run.define_metric("val_loss", step_metric="epoch")
@@ -73,8 +80,18 @@ def write(
         return run.url if mode == "online" else None
 
 
+def save_view(entity: str | None, project: str, group: str | None) -> str:
+    from flowuq.tracking.dashboard import build_view
+
+    return build_view(entity or str(wandb.Api().default_entity), project, group).save().url
+
+
 def serve() -> None:
-    functions: dict[str, Callable[..., Any]] = {"has_login": has_login, "write": write}
+    functions: dict[str, Callable[..., Any]] = {
+        "has_login": has_login,
+        "write": write,
+        "save_view": save_view,
+    }
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     for line in sys.stdin:
