@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,14 +37,19 @@ def experiment_of(settings: dict[str, Any]) -> "Experiment":
 
 
 def train(
-    settings: dict[str, Any], labels: dict[str, str], sweep: SweepInfo | None = None
+    settings: dict[str, Any],
+    labels: dict[str, str],
+    sweep: SweepInfo | None = None,
+    callbacks: tuple[Any, ...] = (),
 ) -> tuple[Path, dict[str, float]]:
+    """`callbacks` are Lightning's, for any networks that the model trains."""
     if out := settings["out"] and Path(str(settings["out"])).expanduser():
         check_free(out, settings["overwrite"])
         _check_inputs_survive(settings, out)
     logger = logger_of(settings)
     logger.check()
     experiment = experiment_of(settings)
+    experiment = replace(experiment, trainer=replace(experiment.trainer, callbacks=callbacks))
     from flowuq.run import run
 
     folder = out or _new_folder(labels)
@@ -53,7 +59,7 @@ def train(
         if not out:
             folder.rmdir()
         raise
-    _present(folder, experiment.task, logger, sweep)
+    present(folder, experiment.task, logger, sweep)
     return folder, metrics
 
 
@@ -66,7 +72,7 @@ def show(folder: Path, metrics: dict[str, float]) -> None:
     print(f"Report: {report}" if report.exists() else f"Results: {folder}")
 
 
-def _present(folder: Path, task: "Task", logger: Logger, sweep: SweepInfo | None) -> None:
+def present(folder: Path, task: "Task", logger: Logger, sweep: SweepInfo | None) -> None:
     """The report and the W&B run. The results are saved by now, and no failure here undoes that."""
     from flowuq import report
 
