@@ -1,4 +1,4 @@
-"""New panels on a spline through an outline."""
+"""New panels on a spline through an outline, and the measures of a shape."""
 
 import numpy as np
 
@@ -21,6 +21,29 @@ def repanel(outline: np.ndarray, panels: int, bunching: float = 1.0) -> np.ndarr
     spacing /= spacing[-1]
     upper, lower = nose * (1 - spacing[::-1]), nose + (spline.arc[-1] - nose) * spacing[1:]
     return spline(np.concatenate([upper, lower]))
+
+
+def proportions(outlines: np.ndarray) -> dict[str, np.ndarray]:
+    """The usual measures of (shapes, points, 2) outlines from `repanel`, each (shapes,)."""
+    nodes = outlines @ np.array([1, 1j])
+    middle = nodes.shape[1] // 2
+    nose, tail = nodes[:, [middle]], (nodes[:, :1] + nodes[:, -1:]) / 2
+    x = np.linspace(0, 1, 101)
+    upper, lower = (
+        np.array([np.interp(x, side.real, side.imag) for side in (half - nose) / (tail - nose)])
+        for half in (nodes[:, middle::-1], nodes[:, middle:])
+    )
+    thickness, camber = upper - lower, (upper + lower) / 2
+    return {
+        "thickness": thickness.max(1),
+        "place of greatest thickness": x[thickness.argmax(1)],
+        "nose bluntness": thickness[:, 1] / thickness.max(1),
+        "trailing-edge thickness": thickness[:, -1],
+        "thickness at 90% chord": thickness[:, 90],
+        "camber at 10% chord": camber[:, 10],
+        "camber at 50% chord": camber[:, 50],
+        "camber at 90% chord": camber[:, 90],
+    }
 
 
 class _Spline:

@@ -5,10 +5,9 @@ exit 0 having failed, so each sweep gets a fresh process and folder, and only it
 """
 
 import hashlib
-import io
 import json
 import os
-import resource
+import re
 import shutil
 import subprocess
 import tempfile
@@ -23,7 +22,7 @@ import numpy as np
 from flowuq.errors import FlowUQError
 from flowuq.solvers.airfoil.outline import repanel
 
-COLUMNS = ("alpha", "cl", "cd", "cm", "top_transition", "bottom_transition")
+COLUMNS = ("alpha", "cl", "cd", "cm")
 MOST_POINTS = 300  # XFOIL's arrays are fixed, and it ignores a file that overflows them
 CPU_SECONDS_PER_ITERATION = 0.0015  # as is usual; CPU time, so a busy machine loses nothing
 WALL_SECONDS = 300
@@ -82,11 +81,14 @@ def run_xfoil(
 
 
 def polar_rows(text: str) -> np.ndarray:
-    """The rows of a polar file that XFOIL wrote, (rows, COLUMNS). Overflowed numbers are NaN."""
-    body = text.partition("------\n")[2].strip()
-    if not body:
-        return np.empty((0, len(COLUMNS)))
-    return np.genfromtxt(io.StringIO(body), usecols=(0, 1, 2, 4, 5, 6), ndmin=2)
+    """The rows of a polar file, (rows, COLUMNS). One that overflowed or was cut short is NaN."""
+    body = re.split(r"(?m)^ *-{3,}[- ]*$", text, maxsplit=1)[1:]
+    lines = [line.split() for line in "".join(body).splitlines() if line.strip()]
+    rows = np.full((len(lines), len(COLUMNS)), np.nan)
+    for row, words in zip(rows, lines, strict=True):
+        with suppress(ValueError, IndexError):
+            row[:] = [float(words[column]) for column in (0, 1, 2, 4)]
+    return rows
 
 
 def _read_journal(journal: Path) -> dict[str, np.ndarray]:
@@ -137,6 +139,8 @@ def _polar(case: Case, display: str) -> np.ndarray:
 
 
 def _session(case: Case, commands: str, display: str) -> np.ndarray:
+    import resource  # not on every system that reads polar files
+
     outline = case.outline if len(case.outline) <= MOST_POINTS else repanel(case.outline, 280)
     script = (
         f"LOAD shape.dat\nPANE\nOPER\nVISC {case.reynolds:.0f}\nITER {case.iterations}\n"

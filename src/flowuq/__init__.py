@@ -7,14 +7,16 @@ from flowuq.errors import FlowUQError
 
 if TYPE_CHECKING:
     from flowuq.api import fit, place_sensors
+    from flowuq.polars.prediction import polar
     from flowuq.surrogate import Surrogate, load
 
-__all__ = ["FlowUQError", "Surrogate", "fit", "load", "place_sensors"]
+__all__ = ["FlowUQError", "Surrogate", "fit", "load", "place_sensors", "polar"]
 
 # Imported on first use, so that `import flowuq` does not wait for PyTorch.
 _HOMES = {
     "fit": "flowuq.api",
     "place_sensors": "flowuq.api",
+    "polar": "flowuq.polars.prediction",
     "Surrogate": "flowuq.surrogate",
     "load": "flowuq.surrogate",
 }

@@ -1,0 +1,87 @@
+"""How guided networks train: a robust likelihood, and Muon for their hidden layers."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from flowuq.datamodules.module import Batch
+from flowuq.models.layers import mixture
+from flowuq.models.network_training import NetworkModule
+
+if TYPE_CHECKING:
+    from flowuq.models.pgml.model import PGML
+
+MUON_RATE = 4.0  # times Adam's
+MOMENTUM = 0.95
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+
+
+class GuidedModule(NetworkModule):
+    settings: "PGML"
+
+    def row_losses(self, batch: Batch) -> Tensor:
+        """A Laplace likelihood, rounded at zero, so that a solver's stray points do no harm."""
+        if self.settings.loss == "square":
+            return super().row_losses(batch)
+        features, joined, targets, _ = batch
+        raw = self.layers()(features, joined)
+        with torch.autocast(raw.device.type, enabled=False):
+            loc, scale = (part[:, :, 0] for part in mixture(raw, 1)[1:])
+            z = (targets.nan_to_num() - loc) / scale
+            losses = (2 * z.square() + 0.05).sqrt() + (math.sqrt(2) * scale).log()
+            if self.training:
+                # β-NLL (Seitzer et al. 2022): without it, hard rows such as stall are given up.
+                losses = losses * scale.detach().sqrt()
+            return (losses * (self.emphasis * targets.isfinite())).mean(-1)
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        if self.settings.optimizer == "adam":
+            return super().optimizer()
+        *hidden, last = self.weights
+        rate, decay = self.settings.learning_rate, self.settings.weight_decay
+        return Muon(hidden, [last, *self.biases], rate, decay)
+
+
+class Muon(torch.optim.AdamW):
+    """Muon (Jordan et al. 2024) for (members, inputs, outputs) `matrices`, and Adam for the `rest`.
+
+    A matrix steps along its momentum with all singular values set to about one. PyTorch's own
+    takes no batches of matrices.
+    """
+
+    def __init__(self, matrices: list[Tensor], rest: list[Tensor], rate: float, decay: float):
+        own = {"params": matrices, "lr": MUON_RATE * rate, "weight_decay": decay}
+        super().__init__(
+            [own, {"params": rest}], rate, betas=(0.9, 0.99), weight_decay=0.0, fused=True
+        )
+        # Gradients arrive unscaled only if mixed precision does not leave that to the step.
+        self._step_supports_amp_scaling = False
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = closure() if closure else None
+        group = self.param_groups[0]
+        with torch.no_grad():
+            for weights in group["params"]:
+                if "momentum" not in (state := self.state[weights]):
+                    state.update(momentum=torch.zeros_like(weights), step=torch.zeros(()))
+                momentum = state["momentum"].lerp_(weights.grad, 1 - MOMENTUM)
+                direction = _orthogonalised(weights.grad.lerp(momentum, MOMENTUM))
+                weights.mul_(1 - group["lr"] * group["weight_decay"])
+                weights.sub_(direction, alpha=group["lr"])
+                weights.grad = None  # so that Adam passes over it
+        super().step()
+        return loss
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    is_tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if is_tall else matrices
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    a, b, c = NEWTON_SCHULZ
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x.mT if is_tall else x
