@@ -128,20 +128,19 @@ def calibrate_moving(
     over the `disturbed` values alone as well as over all.
     """
     rows, blocks, probed = _checked(targets, blocks)
-    scores, stds = torch.empty(2, len(rows), len(probed))
+    scores, doubt = torch.empty(len(rows), len(probed)), torch.empty(len(rows))
     moving = torch.empty_like(scores, dtype=torch.bool)
     for chunk in row_chunks(len(rows), targets.width, 2**21):
         prediction = held_out(rows[chunk])
         scores[chunk] = prediction.normal_scores(targets[rows[chunk]])[:, probed]
-        stds[chunk] = prediction.std[:, probed]
+        doubt[chunk] = prediction.std.mean(1)
         moving[chunk] = disturbed(rows[chunk])[:, probed]
     focused = scores.where(moving, torch.nan)
     tails, factor = _fit_tails(focused)
     others = [scores, focused[blocks == blocks.max()]] if in_time else [scores]
     widest = max(_quantile(z, 0.95) for z in others)
     factor *= max(1.0, widest / _quantile(focused, 0.95))
-    # Unusual doubt, as from poor readings, was seldom checked, so it is never narrowed.
-    return UniformCalibration(factor, tails, _quantile(stds[moving], 0.9) if factor < 1 else None)
+    return UniformCalibration(factor, tails, float(doubt.quantile(0.9)) if factor < 1 else None)
 
 
 def calibrate_each(
@@ -159,13 +158,15 @@ def calibrate_each(
 class UniformCalibration:
     factor: float | Tensor
     tails: Tails
-    up_to: float | None = None
-    """The factor leaves alone the variance in excess of this scale's."""
+    usual_doubt: float | None = None
+    """Rows whose mean std exceeds this were seldom checked, so their factor rises towards one."""
 
     def __call__(self, raw: Distribution) -> Distribution:
-        part = raw.scale if self.up_to is None else raw.scale.clamp(max=self.up_to)
-        variance = raw.scale.square() - part.square() + (self.factor * part).square()
-        return replace(raw, scale=variance.sqrt(), tails=self.tails)
+        factor = self.factor
+        if self.usual_doubt is not None:
+            excess = (raw.std.mean(1) / self.usual_doubt).clamp(min=1)
+            factor = (factor * excess).clamp(max=1)[:, None, None]
+        return replace(raw, scale=raw.scale * factor, tails=self.tails)
 
 
 def _checked(targets: Targets, blocks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
