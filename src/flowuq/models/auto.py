@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from flowuq.console import note
 from flowuq.datamodules.problem import Problem
 from flowuq.models.base import Fit, Model
 from flowuq.models.gp import GaussianProcess
@@ -31,7 +32,9 @@ class Auto(Model):
     def fit(self, problem: Problem, trainer: Trainer) -> Fit:
         reduction = reduce(problem, self.kernel.rank, trainer.device)
         candidates = self.kernel.candidates(problem, reduction, trainer.device)
-        if self.symmetric.obstacle(problem):
+        if obstacle := self.symmetric.obstacle(problem):
+            if problem.snapshots.symmetries:
+                note(f"The declared symmetries go unused, since their model {obstacle}.")
             return self._blend(problem, trainer, reduction, candidates)
         symmetric = self.symmetric.fit(problem, trainer)
         score = _held_out_crps(problem, symmetric)

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from flowuq.datamodules.problem import Problem
     from flowuq.trainer import Trainer
 
-ERROR_PATTERNS = 32
+MOST_PATTERNS = 32
+MOST_PATTERN_VALUES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +85,10 @@ def fit_moving_frame(problem: "Problem", canvas: Canvas, shapes: Model, trainer:
         return (fit.held_out(some).mean - moving[some]).view(len(some), steps, canvas.variables, -1)
 
     chunks = [torch.arange(rows)[chunk] for chunk in row_chunks(rows, moving.width)]
-    variance = sum(errors(some).square().sum(0) for some in chunks) / rows + LEAST_STD**2
-    patterns = errors(evenly(rows, ERROR_PATTERNS)) + 1e-12
+    squares = (errors(some).square().sum(0) / rows for some in chunks)
+    variance = sum(squares, torch.tensor(LEAST_STD**2))
+    kept = min(MOST_PATTERNS, max(4, MOST_PATTERN_VALUES // moving.width))
+    patterns = errors(evenly(rows, kept)) + 1e-12
     predictor = DriftPredictor(
         lags=1,
         canvas=canvas,
@@ -115,5 +118,5 @@ def _in_moving_frame(problem: "Problem", canvas: Canvas, distances: Tensor) -> T
         frames = problem.targets.frames[index.flatten()[chunk].numpy(), :].nan_to_num()
         values[chunk] = canvas.group.translate(canvas.paint(frames), -distances[chunk]).flatten(1)
     centre = torch.from_numpy(values.mean(0, dtype=float)).float()
-    frames = Frames(values, Scaling(centre, torch.ones(width)), has_gaps=False)
-    return Targets(frames, torch.arange(index.numel()).view_as(index))
+    moved = Frames(values, Scaling(centre, torch.ones(width)), has_gaps=False)
+    return Targets(moved, torch.arange(index.numel()).view_as(index))

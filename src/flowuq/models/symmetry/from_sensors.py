@@ -31,6 +31,8 @@ FEWEST_ROWS = 32
 TRIAL_VALUES = 2**19
 WORTHWHILE = 0.95
 """More templates or more history must bring the held-out CRPS down to this share."""
+GOOD_ENOUGH = 5e-4
+"""A held-out CRPS, as a share of the rms fluctuation, at which the search stops."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,6 +167,8 @@ def fit_templates(problem: "Problem", canvas: Canvas, most: int, rank: int) -> F
                 score = trial.score()
                 if chosen is None or score < WORTHWHILE * best:
                     best, chosen, improved = score, trial, True
+                if best < GOOD_ENOUGH:
+                    return _fit(trial)
             done(tried)
             if not improved:
                 break

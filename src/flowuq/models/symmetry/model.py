@@ -35,16 +35,24 @@ class Symmetric(Model):
         if layout is not snapshots.layout:
             return "predicts whole fields. Use task=field"
         group = GridGroup.declared(snapshots.symmetries, layout)
-        values = problem.targets.steps * layout.valid.size
-        if values > MOST_TARGET_VALUES:
-            return f"takes targets of {MOST_TARGET_VALUES:,} values, not {values:,}. Use fewer"
         if not problem.sensors.names:
             needs = "needs a periodic dimension for this task. Set dataset.symmetries.shifts"
             return None if group.periodic else needs
         if snapshots.sensed is not None or snapshots.measured is not None:
-            return "needs sensors that read the predicted field itself. Use that field's values"
+            return (
+                "needs sensors that read the predicted field itself. "
+                "Unset dataset.readings and dataset.sensor_variable"
+            )
+        if (values := problem.targets.steps * layout.valid.size) > MOST_TARGET_VALUES:
+            return (
+                f"predicts up to {MOST_TARGET_VALUES:,} values from sensors, not {values:,}. "
+                "Coarsen the grid or shorten task.horizon"
+            )
         if group.order > MOST_MOVES:
-            return f"searches {MOST_MOVES:,} moves at most, not {group.order:,}. Declare fewer"
+            return (
+                f"searches up to {MOST_MOVES:,} shifts × orientations, not {group.order:,}. "
+                "Coarsen the grid or declare fewer symmetries"
+            )
         return None
 
     def fit(self, problem: Problem, trainer: Trainer) -> Fit:

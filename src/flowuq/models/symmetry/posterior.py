@@ -54,22 +54,26 @@ class Posterior:
     def moments(self, channels: int) -> Tensor:
         """(3, channels, cells): the first channels' mean, variance, and its residual part."""
         values = channels * self.group.cells
-        each = torch.empty(len(self.weights), 3, values)
+        sums = torch.zeros(4, channels, self.group.cells, dtype=torch.float64)
+        weights = self.weights.double() / self.weights.double().sum()
         for template in self.template.unique():
-            own, (mean, modes, residual) = self.template == template, self._parts(template, values)
-            inflation = self.inflation[own, None]
-            variance = (self.latent_root[own] @ modes).square_().sum(1) + residual
-            parts = [
-                mean + self.latent_mean[own] @ modes,
-                inflation * variance,
-                inflation * residual,
-            ]
-            each[own] = torch.stack(parts, 1)
-        each = self.group.apply(self.element, each.view(len(each), 3 * channels, -1))
-        each = each.unflatten(1, (3, channels))
-        mixed = torch.tensordot(self.weights, each, 1)
-        mixed[1] += torch.tensordot(self.weights, (each[:, 0] - mixed[0]).square(), 1)
-        return mixed
+            mean, modes, residual = self._parts(template, values)
+            members = (self.template == template).nonzero()[:, 0]
+            for chunk in row_chunks(len(members), modes.numel(), 2**21):
+                own = members[chunk]
+                inflation = self.inflation[own, None]
+                variance = (self.latent_root[own] @ modes).square_().sum(1) + residual
+                parts = (
+                    mean + self.latent_mean[own] @ modes,
+                    inflation * variance,
+                    inflation * residual,
+                )
+                each = torch.cat(parts, 1).view(len(own), 3 * channels, -1)
+                each = self.group.apply(self.element[own], each).unflatten(1, (3, -1)).double()
+                sums[:3] += torch.tensordot(weights[own], each, 1)
+                sums[3] += torch.tensordot(weights[own], each[:, 0].square(), 1)
+        sums[1] += (sums[3] - sums[0].square()).clamp(min=0)
+        return sums[:3].float()
 
     def sample(self, channels: int, count: int, generator: torch.Generator) -> Tensor:
         """(count, channels, cells): whole fields, each from one hypothesis."""
@@ -112,25 +116,26 @@ def _screen(
     used = evenly(len(seen.cells), MOST_SCREENED_READINGS)
     values, cells = seen.values[:, used], seen.cells[used]
     # The log-likelihood is linear in (y², y, 1), so one product scores all rows and elements.
-    features = torch.cat([values.square(), values, values.isfinite()], 1).nan_to_num().float()
-    features /= SCREENING_TEMPERATURE
+    features = torch.stack([values.square(), values, values.isfinite()], 2).nan_to_num()
+    features = features.flatten(1).float()
     generator = torch.Generator().manual_seed(0)
     gumbel = -torch.empty(len(templates.mean), group.order).exponential_(generator=generator).log()
     keys = torch.full((len(values), SHORTLIST + 1), -torch.inf)
     hypotheses = torch.zeros_like(keys, dtype=torch.long)
     possible = log_prior > log_prior.amax(1, keepdim=True) - RULED_OUT
+    noise = torch.zeros(templates.mean.shape[1] // group.cells)
+    noise.scatter_reduce_(0, seen.channels, seen.noise_variance, "amax")
+    tables = {
+        template: _screening_table(templates, template, noise.repeat_interleave(group.cells))
+        for template in possible.any(0).nonzero()[:, 0].tolist()
+    }
 
     for chunk in row_chunks(group.order, max(len(used), len(values) // 4), 2**20):
         elements = torch.arange(chunk.start, chunk.stop)
         index = group.source(elements, cells) + seen.channels[used] * group.cells
-        for template in possible.any(0).nonzero()[:, 0]:
+        for template, weights in tables.items():
             rows = possible[:, template].nonzero()[:, 0]
-            mean = templates.mean[template].take(index)
-            # The last term bounds the features' weights, so that float32 can add them.
-            variance = templates.variance[template].take(index).add_(seen.noise_variance[used])
-            precision = variance.addcmul_(mean, mean, value=1e-4).reciprocal_()
-            pull = mean * precision
-            table = torch.cat([precision / -2, pull, (precision.log() - mean * pull) / 2], 1)
+            table = weights.index_select(0, index.flatten()).view(len(index), -1)
             scores = torch.addmm(gumbel[template, chunk], features[rows], table.T)
             best, at = scores.topk(min(SHORTLIST + 1, len(elements)), sorted=False)
             best += log_prior[rows, template, None]
@@ -140,6 +145,15 @@ def _screen(
 
     hypotheses, margin = hypotheses[:, :-1], keys[:, :-1] - keys[:, -1:]
     return hypotheses, (-(-(margin - gumbel.take(hypotheses)).exp()).expm1()).log()
+
+
+def _screening_table(templates: Templates, template: int, noise_variance: Tensor) -> Tensor:
+    """(values, 3): the weights of (y², y, 1) in the log-likelihood of reading y at each value."""
+    mean = templates.mean[template]
+    # The last term bounds the weights, so that float32 can add them up.
+    precision = 1 / (templates.variance[template] + noise_variance + 1e-4 * mean.square())
+    constant = (precision.log() - precision * mean.square()) / 2
+    return torch.stack([precision / -2, precision * mean, constant], 1) / SCREENING_TEMPERATURE
 
 
 def _weigh(
