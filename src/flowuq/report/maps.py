@@ -47,7 +47,7 @@ def maps(
     layers = {
         f"True {name}": (truth, field_colours),
         "Predicted mean": (mean, field_colours),
-        "Predicted standard deviation": (std, ("magma_r", 0.0, _reach(std))),
+        "Predicted standard deviation": (std, ("BuPu", 0.0, _reach(std))),
         "Error: mean − truth": (mean - truth, ("PuOr_r", -(top := _reach(mean - truth)), top)),
     }
 

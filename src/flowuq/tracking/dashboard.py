@@ -33,9 +33,10 @@ def build_view(entity: str, project: str, group: str | None) -> views.Workspace:
     sections["Figures"] = [
         panels.MediaBrowser(media_keys=[f"figures/{key}"]) for key in ("field_1", "traces")
     ]
-    filters = [views.Metric("JobType") == "train"]
+    # As text: the library turns filter objects into text itself, and trips on a quote in a name.
+    filters = "Metric('JobType') == 'train'"
     if group:
-        filters.append(views.Metric("Group") == group)
+        filters += f" and Metric('Group') == {group!r}"
     return views.Workspace(
         entity=entity,
         project=project,

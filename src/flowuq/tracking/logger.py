@@ -82,7 +82,11 @@ class Logger(Settings):
         if self.mode == "online":
             with reported("Uploading to W&B"):
                 return process.call("write", mode="online", **place, **record)
-        return process.call("write", mode="offline", **place, **record)
+        process.call("write", mode="offline", **place, **record)
+        # An absolute link, which would dangle once the folder is moved.
+        for link in folder.glob(f"{OFFLINE_RUNS}/logs/debug-core.log"):
+            link.unlink()
+        return None
 
 
 def _tell(url: str | None, folder: Path, patterns: list[str]) -> None:
