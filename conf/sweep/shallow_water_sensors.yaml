@@ -1,6 +1,6 @@
-# Shallow water from 10 to 35 sensors (Maulik et al. 2020, section 3.2).
+# Shallow water from more and more sensors (Maulik et al. 2020, figure 8).
 overrides:
   - dataset=shallow_water
   - model=pnn,auto
-  - sensors.count=10,15,20,25,30,35
+  - sensors.count=10,20,30,35
   - seed=0,1,2

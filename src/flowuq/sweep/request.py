@@ -22,6 +22,7 @@ from flowuq.errors import FlowUQError
 from flowuq.settings import Settings
 
 MOST_JOBS = 10_000
+SWEEP_FUNCTION = re.compile(r"(choice|range|interval|glob|tag|sort|shuffle|int|float)\(")
 OWN_KEY = re.compile(r"[+~]*(sweep|hydra)[=./]")
 
 
@@ -102,15 +103,20 @@ def digest(*parts: object) -> str:
 
 def _parsed(argument: str, loader: ConfigLoader) -> Override:
     key, _, value = argument.partition("=")
-    literal = config.literal_paths(argument)
+    is_call = SWEEP_FUNCTION.match(value) and value.endswith(")")
+    literal = argument if is_call and key != "out" else config.literal_paths(argument)
     if literal != argument and _is_several(key, value):
         parts = [part if part == "null" else config.quoted(part) for part in value.split(",")]
         literal = f"{key}={','.join(parts)}"
     try:
-        return OverridesParser.create(loader).parse_overrides([literal])[0]
-    except HydraException as error:
+        override = OverridesParser.create(loader).parse_overrides([literal])[0]
+        is_empty = override.is_discrete_sweep() and not choices(override)
+    except (HydraException, ValueError) as error:
         reason = str(error).strip().splitlines()[0].rstrip(".")
         raise FlowUQError(f"Cannot read {argument}: {reason}. Write key=a,b,c.") from None
+    if is_empty:
+        raise FlowUQError(f"{argument} has no values. Give at least one.")
+    return override
 
 
 def _is_several(key: str, value: str) -> bool:

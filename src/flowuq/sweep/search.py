@@ -181,7 +181,8 @@ class Search:
 
 
 def _point(trial: FrozenTrial) -> dict[str, Any]:
-    return trial.system_attrs["fixed_params"]
+    """A kill can leave a trial with its values queued but not yet taken."""
+    return trial.system_attrs.get("fixed_params", trial.params)
 
 
 def _texts(point: dict[str, Any]) -> dict[str, str]:
