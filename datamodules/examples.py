@@ -45,10 +45,14 @@ class Series:
 
     @property
     def depth(self) -> Tensor:
-        """(rows,): how many rows of its own trajectory end at each row."""
-        row = np.arange(len(self))
-        starts = 0 if self.trajectory is None else np.diff(self.trajectory, prepend=-1) != 0
-        return torch.from_numpy(row + 1 - np.maximum.accumulate(row * starts))
+        return trajectory_depth(len(self), self.trajectory)
+
+
+def trajectory_depth(rows: int, trajectory: np.ndarray | None) -> Tensor:
+    """(rows,): how many rows of its own trajectory end at each row."""
+    row = np.arange(rows)
+    starts = 0 if trajectory is None else np.diff(trajectory, prepend=-1) != 0
+    return torch.from_numpy(row + 1 - np.maximum.accumulate(row * starts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +114,14 @@ class Frames:
     values: np.ndarray
     scaling: Scaling
     has_gaps: bool
+
+    @classmethod
+    def of(cls, values: np.ndarray, layout: Layout, columns: np.ndarray | None = None) -> "Frames":
+        """A whole field, or a copy of some of its columns."""
+        if columns is None:
+            return cls.standardised(values, layout.variable_index, layout.variables)
+        some = np.asarray(values).take(columns, axis=1)
+        return cls.standardised(some, layout.variable_index[columns], layout.variables)
 
     @classmethod
     def standardised(

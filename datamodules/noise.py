@@ -28,8 +28,7 @@ class Noise(Settings):
         if self.scale == "absolute" or not (self.level or self.test_level or self.target_level):
             return np.ones(layout.size)
         if self.scale == "rms":
-            frames = Frames.standardised(training.values, layout.variable_index, layout.variables)
-            return frames.scaling.unit.double().numpy()
+            return Frames.of(training.values, layout).scaling.unit.double().numpy()
         peaks = np.zeros(layout.size)
         for chunk in row_chunks(*training.values.shape):
             peaks = np.fmax(peaks, np.fmax.reduce(np.abs(training.values[chunk])))

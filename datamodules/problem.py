@@ -8,15 +8,19 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from flowuq.datamodules.backcast import lead_in
 from flowuq.datamodules.examples import Examples, Frames, Inputs, Scaling, Targets
 from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.sensors import Sensors
 from flowuq.datamodules.snapshots import Snapshots, allocate, row_chunks
 from flowuq.datamodules.split import Split
 from flowuq.errors import FlowUQError
+from flowuq.pod import decompose
+from flowuq.sampling import evenly
 
 FEWEST_EXAMPLES = 10
 MOST_WINDOW_VALUES = 1024
+FILLING_POINTS, FILLING_MODES = 4096, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +48,29 @@ class Problem:
     seed: int
 
     @cached_property
-    def _series(self) -> tuple[Tensor, Tensor]:
+    def _series(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Readings, depth and parameters, after any lead-in, and each example's row in them."""
         series = self.examples.series
-        return series.depth, self.parameter_scaling(series.parameters)
+        steps = self.lags - 1 if self.in_time else 0
+        before = lead_in(self.readings, self.noise_std, steps)
+        parameters = self.parameter_scaling(series.parameters)
+        return (
+            torch.cat([before, self.readings]),
+            torch.cat([torch.arange(len(before)) + 1, series.depth + len(before)]),
+            torch.cat([parameters[:1].expand(len(before), -1), parameters]),
+            self.examples.asked + len(before),
+        )
 
     @property
     def depth(self) -> Tensor:
         """(rows,): how many readings each row has behind it, its own included."""
-        return self._series[0][self.examples.asked]
+        _, depth, _, asked = self._series
+        return depth[asked]
 
-    @property
+    @cached_property
     def in_time(self) -> bool:
         """Whether the rows are one record in time, and not separate trajectories."""
-        return int(self._series[0].max()) == len(self.readings)
+        return int(self.examples.series.depth.max()) == len(self.readings)
 
     @cached_property
     def held(self) -> Tensor:
@@ -74,8 +88,10 @@ class Problem:
         self, lags: int, rows: Tensor | None = None, generator: torch.Generator | None = None
     ) -> Inputs:
         """Windows of `lags` readings; with a generator, under a fresh draw of training noise."""
-        asked = self.examples.asked if rows is None else self.examples.asked[rows]
-        clean = Inputs.gather(self.readings, *self._series, asked, lags)
+        readings, depth, parameters, asked = self._series
+        clean = Inputs.gather(
+            readings, depth, parameters, asked if rows is None else asked[rows], lags
+        )
         if generator is None or not self.noise_std.any():
             return clean
         noise = self.noise_std * self.noise.draw(clean.windows.shape, generator)
@@ -116,7 +132,7 @@ def pose(
     for name, column in zip(sensors.names, series.readings.T, strict=True):
         if np.isnan(column).all():
             raise FlowUQError(f"Sensor {name} has no reading in the training data. Remove it.")
-    readings = pd.DataFrame(series.readings).interpolate(limit_direction="both").to_numpy()
+    readings = _without_gaps(series.readings, snapshots, sensors)
     scaling = _reading_scaling(readings, snapshots, sensors)
     reference = noise.reference(snapshots.sensed or snapshots)[sensors.columns]
     frames = _with_noise(examples, noise, snapshots, seeded(seed, "targets"))
@@ -129,7 +145,7 @@ def pose(
         sensors=sensors,
         examples=examples,
         targets=Targets(
-            Frames.standardised(frames, examples.layout.variable_index, examples.layout.variables),
+            Frames.of(frames, examples.layout),
             torch.from_numpy(examples.index),
         ),
         reading_scaling=scaling,
@@ -142,6 +158,21 @@ def pose(
         modes=modes,
         seed=seed,
     )
+
+
+def _without_gaps(readings: np.ndarray, snapshots: Snapshots, sensors: Sensors) -> np.ndarray:
+    """Fill training readings from the rest of their frame or, if recorded apart, in time."""
+    gaps = np.isnan(readings)
+    if not gaps.any():
+        return readings
+    if snapshots.measured is not None:
+        return pd.DataFrame(readings).interpolate(limit_direction="both").to_numpy()
+    sensed, count = snapshots.sensed or snapshots, len(sensors.columns)
+    columns = np.r_[sensors.columns, evenly(sensed.layout.size, FILLING_POINTS).numpy()]
+    frames = Frames.of(sensed.values, sensed.layout, columns)
+    pod = decompose(frames, FILLING_MODES, has_gaps=True)
+    estimate = (pod.coefficients @ pod.modes[:, :count]).double() * frames.scaling.unit[:count]
+    return np.where(gaps, (estimate + frames.scaling.centre[:count]).numpy(), readings)
 
 
 def _reading_scaling(readings: np.ndarray, snapshots: Snapshots, sensors: Sensors) -> Scaling:

@@ -183,11 +183,8 @@ class Surrogate:
         each = self.predictor(replace(repeated, windows=draws.flatten(0, 1)))
         filled = replace(inputs, windows=inputs.windows.index_copy(0, poor, draws.mean(1)))
         central = self.calibrated(self.predictor(filled))
-        wide = central.widened(poor, each.mean.unflatten(0, (-1, DRAWS)))
-        if central.coefficients is None or each.coefficients is None:
-            return wide
-        means = each.coefficients.mean.unflatten(0, (-1, DRAWS))
-        return replace(wide, coefficients=central.coefficients.widened(poor, means))
+        factor = torch.where(some.windows.isnan().any((1, 2)), self.windows.gap_factor, 1.0)
+        return central.widened(poor, each, factor)
 
 
 def check_options(level: float, noise: float | None, samples: int) -> None:

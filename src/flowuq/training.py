@@ -22,13 +22,6 @@ from flowuq.sampling import evenly
 from flowuq.settings import Settings
 from flowuq.surrogate import Surrogate
 from flowuq.trainer import Trainer
-from flowuq.uncertainty.calibration import (
-    Calibration,
-    UniformCalibration,
-    calibrate,
-    calibrate_each,
-    calibrate_moving,
-)
 from flowuq.uncertainty.sensing import MOST_ROWS, Gaussian, Novelty
 
 
@@ -91,14 +84,7 @@ class Recipe(Settings):
                 raise FlowUQError(
                     "This model holds no data out to calibrate on. Set calibrate=false."
                 )
-            checked = (fit.held_out, problem.targets, blocks, problem.in_time)
-            calibration: Calibration | UniformCalibration
-            if fit.disturbed:
-                calibration = calibrate_moving(*checked, fit.disturbed)
-            elif fit.has_own_state:
-                calibration = calibrate_each(*checked[:3])
-            else:
-                calibration = calibrate(*checked)
+            calibration = fit.calibrate(fit.held_out, problem.targets, blocks, problem.in_time)
             result = replace(result, surrogate=replace(result.surrogate, calibration=calibration))
         return replace(result, seconds=time.perf_counter() - start)
 
@@ -112,7 +98,7 @@ def assemble(problem: Problem, fit: Fit, novelty: OutsideTraining | None = None)
     if problem.sensors.names:
         rows = (problem.depth >= lags).nonzero()[:, 0]
         inputs = problem.inputs(lags, rows[evenly(len(rows), MOST_ROWS)], generator)
-        windows = Gaussian.fit(inputs.windows.flatten(1))
+        windows = Gaussian.of_windows(inputs.windows)
     if problem.in_time and lags > 1:
         noisy = series.readings + (noise * problem.reading_scaling.unit).numpy()
         tail = Series(noisy, series.parameters, series.time)[1 - lags :]

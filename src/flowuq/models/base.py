@@ -10,6 +10,8 @@ from torch import Tensor
 from flowuq.datamodules.examples import Inputs
 from flowuq.settings import Settings
 from flowuq.storage import Stored
+from flowuq.uncertainty import calibration
+from flowuq.uncertainty.calibration import Calibrator
 from flowuq.uncertainty.distribution import Distribution
 
 if TYPE_CHECKING:
@@ -50,10 +52,8 @@ class Fit:
     """What the model chose for itself, for the report."""
     curves: dict[str, list[float]] = field(default_factory=dict)
     """Losses by epoch."""
-    disturbed: Callable[[Tensor], Tensor] | None = None
-    """For errors that move with the flow: where it is in some training rows, (rows, width)."""
-    has_own_state: bool = False
-    """Whether the scales already follow the state, so each output needs only a factor."""
+    calibrate: Calibrator = calibration.calibrate
+    """How to match its error bars to its held-out errors."""
 
 
 class Model(Settings, ABC):

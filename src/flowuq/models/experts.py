@@ -14,13 +14,13 @@ def square_distances(a: Tensor, b: Tensor) -> Tensor:
     return torch.addmm(sizes, a, b.T, alpha=-2).clamp_(min=0)
 
 
-def fading(lags: int, sensors: int, parameters: int) -> Tensor:
-    """Weights for `Inputs.flat(lags)`: older readings count less, and the squares sum to one.
+def fading(lags: int, sensors: int, parameters: int, fades: bool = True) -> Tensor:
+    """Weights for `Inputs.flat(lags)`: their squares sum to one, and older readings may fade.
 
     Parameters weigh as much as all readings together.
     """
-    recency = (torch.arange(lags, dtype=torch.float64) + 1) ** -0.5
-    recency *= (-torch.arange(lags) / lags).exp()
+    age = torch.arange(lags, dtype=torch.float64) * fades
+    recency = (age + 1) ** -0.5 * (-age / lags).exp()
     parts = [recency.repeat_interleave(sensors), recency.new_ones(parameters)]
     weights = torch.cat([part / part.norm() for part in parts])
     return weights / weights.norm()

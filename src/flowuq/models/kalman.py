@@ -35,7 +35,7 @@ def kalman_candidates(
     inputs = problem.held_out_inputs
 
     def experts(rows: Tensor, ridge: float) -> list[LinearExpert]:
-        pairs = (rows & rows.roll(1) & (depth > 1)).nonzero()[:, 0]
+        pairs = (rows[1:] & rows[:-1] & (depth[1:] > 1)).nonzero()[:, 0] + 1
         centre = state[rows].mean(0)
         taps = _filter_taps(
             state[pairs - 1] - centre, state[pairs] - centre, noise, ridge, ladder[-1]

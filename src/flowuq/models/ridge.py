@@ -96,6 +96,7 @@ def ridge_candidates(
     problem: Problem,
     reduction: Reduction,
     lags: int,
+    fades: bool,
     widths: tuple[float, ...],
     most_centres: int,
     recency: float,
@@ -118,11 +119,12 @@ def ridge_candidates(
     clean = problem.inputs(lags, rows)
     draws = max(1, min(32, NOISY_ROWS // len(rows))) if problem.noise_std.any() else 1
     noisy = problem.inputs(lags, rows.repeat(draws), problem.generator(f"ridge {lags}")).flat(lags)
-    stretch = fading(lags, clean.windows.shape[2], clean.parameters.shape[1])
+    stretch = fading(lags, clean.windows.shape[2], clean.parameters.shape[1], fades)
     stretch /= (noisy * stretch).var(0).sum().sqrt().clamp(min=1e-6)
     noisy = (noisy * stretch).to(device)
     checked = (problem.held_out_inputs[rows].flat(lags) * stretch).to(device)
     centres = (clean.flat(lags)[evenly(len(rows), most_centres)] * stretch).to(device)
+    label = "" if fades else "evenly weighted "
     is_clean = not problem.noise_std.any()
 
     def fit(train: Tensor, held: Tensor, projection: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -137,7 +139,9 @@ def ridge_candidates(
     else:
         projection = centres.T @ _feature_map(centres @ centres.T)
     weights, bias, held_out = fit(noisy, checked, projection)
-    yield Candidate("linear", LinearExpert(lags, stretch[:, None] * weights, bias), held_out)
+    yield Candidate(
+        f"{label}linear", LinearExpert(lags, stretch[:, None] * weights, bias), held_out
+    )
 
     among, train = square_distances(centres, centres), square_distances(noisy, centres)
     held = train if is_clean else square_distances(checked, centres)
@@ -145,7 +149,7 @@ def ridge_candidates(
         kernels = [(distances / -width).exp_() for distances in (train, held, among)]
         weights, bias, held_out = fit(kernels[0], kernels[1], _feature_map(kernels[2]))
         expert = KernelExpert(lags, stretch / width**0.5, centres.cpu() / width**0.5, weights, bias)
-        yield Candidate(f"kernel of width {width:g}", expert, held_out)
+        yield Candidate(f"{label}kernel of width {width:g}", expert, held_out)
 
 
 def _feature_map(gram: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # Treats this share of each expert's error as its own, so that near-ties share the weight.
 EVENNESS = 0.01
 LEAST_WEIGHT = 0.03
-RANK_TOLERANCE = 2e-3
+RANK_TOLERANCE = 1e-3
 
 
 class Expert(ABC):
@@ -40,15 +40,12 @@ class Candidate:
 
 
 def bands(steps: int, rank: int) -> Tensor:
-    """(steps × rank,): groups of coefficients that share their choices, doubling in size.
+    """(steps × rank,): groups of outputs that share their choices: steps 1, 2 to 3, 4 to 7, …
 
-    One coefficient alone has too few independent errors to choose by.
+    Modes never choose apart. The basis has seen the held-out blocks, which makes faint modes look
+    less predictable than they are; the error summed over modes has no such bias.
     """
-    step, mode = (
-        (torch.arange(steps) + 1).log2().long(),
-        (torch.arange(rank) // 2 + 1).log2().long(),
-    )
-    return (step[:, None] * (mode.max() + 1) + mode).flatten()
+    return (torch.arange(steps) + 1).log2().long().repeat_interleave(rank)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,11 +180,11 @@ def _weights(errors: Tensor, band: Tensor) -> Tensor:
 
 
 def _useful_rank(predicted: Tensor, truth: Tensor, reduction: Reduction) -> int:
-    """The fewest modes whose held-out error is about as low as any number's."""
-    gain = (truth.square() - (predicted - truth).square()).view(-1, reduction.rank).mean(0)
-    total = truth.square().view(-1, reduction.rank).mean(0).sum() + reduction.pod.leftover.sum()
-    error = (total - gain.cumsum(0)).clamp(min=0)
-    return int((error <= error.min() * (1 + RANK_TOLERANCE)).nonzero()[0]) + 1
+    """The fewest modes whose held-out predictions leave out next to nothing beside the error."""
+    energy = predicted.square().view(-1, reduction.rank).mean(0)
+    error = (predicted - truth).square().view(-1, reduction.rank).mean(0).sum()
+    dropped = energy.flip(0).cumsum(0).flip(0)
+    return max(1, int((dropped > RANK_TOLERANCE * (error + reduction.pod.leftover.sum())).sum()))
 
 
 def _choices(rung: Rung, chosen: list[Candidate], energy: Tensor, rank: int) -> dict[str, Any]:

@@ -21,7 +21,9 @@ from flowuq.datamodules.split import Split
 from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit
 from flowuq.models.gp import GaussianProcess
-from flowuq.placement.methods import METHODS, Survey
+from flowuq.placement import methods
+from flowuq.placement.greedy import greedy
+from flowuq.placement.methods import Survey
 from flowuq.placement.sites import Sites
 from flowuq.sampling import evenly
 from flowuq.settings import Settings
@@ -29,6 +31,14 @@ from flowuq.trainer import Trainer
 
 MOST_SENSORS = 4096
 Method = Literal["random", "surface", "qr", "uncertainty", "greedy"]
+METHODS = {
+    "listed": methods.random,
+    "random": methods.random,
+    "surface": methods.surface,
+    "qr": methods.qr,
+    "uncertainty": methods.uncertainty,
+    "greedy": greedy,
+}
 Point = dict[str, float | str]
 
 
@@ -97,7 +107,7 @@ class SensorPlan(Settings):
             )
         for method, count in ((self.placement, missing), (self.add_by, self.add)):
             if count:
-                METHODS["random" if method == "listed" else method](survey, sites, count)
+                METHODS[method](survey, sites, count)
         return named(sites.taken)
 
     def _allowed(self, sensed: Snapshots) -> np.ndarray:

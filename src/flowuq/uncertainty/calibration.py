@@ -18,9 +18,12 @@ from flowuq.uncertainty.tails import Tails
 MOST_ERRORS = 2**27
 MOST_ROWS = 4096
 PROBED_POINTS = 2048
+FEW_OUTPUTS = 8
 STATE_FEATURES = 6
 STATE_STRENGTHS = (0.0, 0.4, 0.7, 1.0)
 CORRELATION_RANK = 64
+# How far past the training record the bands allow for drift, as a share of its length.
+DRIFT_HORIZON = 0.25
 # No point's variance falls below this share of the average: a point that was quiet in training
 # need not stay so.
 VARIANCE_FLOOR = 1e-3
@@ -78,20 +81,20 @@ def calibrate(
     axes = leading_modes(means - centre, STATE_FEATURES).T
     axes = axes / ((means - centre) @ axes).std(0).clamp(min=1e-12)
     state = _state(means, centre, axes)
-    strength, checked = _cross_validate(
-        scores[:, probed].float(), state, blocks, floor[probed]
-    )
+    strength, checked = _cross_validate(scores[:, probed].float(), state, blocks, floor[probed])
     least = 0.0
     if in_time:
         # Drift throws a few points far out, so its allowance goes to the outer band alone. That
         # band must also hold in the last block, the only one predicted from the past alone.
         least = _quantile(checked, 0.95)
-        checked = checked / (1 + _drift(checked, blocks) / _mean_square(checked)).sqrt()
+        checked = checked / (1 + _drift(checked) / _mean_square(checked)).sqrt()
         least = max(least, _quantile(checked[blocks == blocks.max()], 0.95))
     tails, overall = _fit_tails(checked, least)
 
     rank = min(CORRELATION_RANK, max(8, MOST_ERRORS // 2 // targets.width))
     mixing = _row_mixing(scores[:, probed].float().nan_to_num(), rank)
+    if in_time:
+        mixing = torch.cat([mixing, len(rows) ** 0.5 * _drift_weights(len(rows))[None]])
     factor, response, correlation = [], [], []
     for chunk in row_chunks(targets.width, len(rows)):
         z = scores[:, chunk].float()
@@ -99,7 +102,7 @@ def calibrate(
         z = z / _modulation(state, response[-1])
         square = _mean_square(z) + floor[chunk]
         if in_time:
-            square += _drift(z, blocks)
+            square += _drift(z)
         factor.append(overall * square.sqrt())
         # The small constant gives a point that never erred some direction, so a unit column.
         mixed = mixing @ z.nan_to_num() + 1e-12
@@ -144,9 +147,14 @@ def calibrate_moving(
 
 
 def calibrate_each(
-    held_out: Callable[[Tensor], Distribution], targets: Targets, blocks: Tensor
-) -> "UniformCalibration":
-    """A factor for each of a few outputs, the same in every row, so symmetries survive it."""
+    held_out: Callable[[Tensor], Distribution], targets: Targets, blocks: Tensor, in_time: bool
+) -> "Calibration | UniformCalibration":
+    """A factor for each of a few outputs, the same in every row, so symmetries survive it.
+
+    Many outputs, or a record that may drift, need the whole of `calibrate`.
+    """
+    if in_time or targets.width > FEW_OUTPUTS:
+        return calibrate(held_out, targets, blocks, in_time)
     rows, _, _ = _checked(targets, blocks)
     scores = held_out(rows).normal_scores(targets[rows])
     sizes = torch.tensor([_quantile(z, 0.95 * (1 + 1 / len(z))) for z in scores.T])
@@ -167,6 +175,11 @@ class UniformCalibration:
             excess = (raw.std.mean(1) / self.usual_doubt).clamp(min=1)
             factor = (factor * excess).clamp(max=1)[:, None, None]
         return replace(raw, scale=raw.scale * factor, tails=self.tails)
+
+
+Calibrator = Callable[
+    [Callable[[Tensor], Distribution], Targets, Tensor, bool], Calibration | UniformCalibration
+]
 
 
 def _checked(targets: Targets, blocks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -203,14 +216,15 @@ def _fit_response(z: Tensor, state: Tensor) -> Tensor:
     return torch.linalg.solve(state.T @ state + ridge, state.T) @ relative
 
 
-def _drift(z: Tensor, blocks: Tensor) -> Tensor:
-    """Mean square of the blocks' biases.
+def _drift_weights(rows: int) -> Tensor:
+    """(rows,) weights that fit a line in time to the errors and carry it on past the record."""
+    time = torch.linspace(-0.5, 0.5, rows)
+    return (0.5 + DRIFT_HORIZON) * time / time.square().sum()
 
-    Held-out blocks lie among the training data, and the future lies beyond it. A slow wander has
-    about twice the variance there, so this part of the error is counted a second time.
-    """
-    biases = torch.stack([z[blocks == block].nanmean(0) for block in blocks.unique()])
-    return biases.square().nanmean(0).nan_to_num()
+
+def _drift(z: Tensor) -> Tensor:
+    """(points,): the variance to add because held-out errors have a trend, which may go on."""
+    return (_drift_weights(len(z)) @ z.nan_to_num()).square()
 
 
 def _cross_validate(

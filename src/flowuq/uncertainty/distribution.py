@@ -156,14 +156,20 @@ class Distribution:
         shaped = torch.from_numpy(self.tails.from_normal(z.numpy())).to(z.dtype)
         return loc + scale * shaped + self.offset
 
-    def widened(self, rows: Tensor, means: Tensor) -> "Distribution":
+    def widened(self, rows: Tensor, draws: "Distribution", factor: Tensor) -> "Distribution":
         """Add the doubt from uncertain inputs, by the law of total variance.
 
-        `means` is (len(rows), draws, points): the mean at each plausible input of those rows.
+        `draws` predicts from equally many plausible inputs for each of `rows` in turn. The
+        spread of its means is multiplied by `factor`, (len(rows),).
         """
+        means = draws.mean.unflatten(0, (len(rows), -1))
         average = means.mean(1)
         spread = self.loc.new_zeros(len(self.loc), *means.shape[1:])
-        spread[rows] = (means - average[:, None]) / math.sqrt(means.shape[1] - 1)
+        weight = factor[:, None, None] / math.sqrt(means.shape[1] - 1)
+        spread[rows] = (means - average[:, None]).mul_(weight)
+        coefficients = self.coefficients
+        if coefficients and draws.coefficients:
+            coefficients = coefficients.widened(rows, draws.coefficients, factor)
         added = spread.square().sum(1)
         loc = self.loc.index_add(
             0, rows, (average - self.centred_mean[rows])[:, None].expand(-1, self.loc.shape[1], -1)
@@ -174,6 +180,7 @@ class Distribution:
             scale=(self.scale.square() + added[:, None]).sqrt(),
             epistemic_share=self.epistemic_share / (1 + added / self.std.square()),
             spread=spread,
+            coefficients=coefficients,
         )
 
     def in_units(self, offset: Tensor, unit: Tensor) -> "Distribution":

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,8 @@ class Gaussian:
     axes: Tensor
     variances: Tensor
     rest: float
+    gap_factor: float = 1.0
+    """How much more the filled-in values err than this Gaussian expects."""
 
     @classmethod
     def fit(cls, values: Tensor) -> "Gaussian":
@@ -47,6 +49,24 @@ class Gaussian:
             variances[: len(own)] += along.square().sum(0) / rows
             rest += float((held - along @ own).square().sum()) / rows / max(1, width - len(own))
         return cls(mean, axes, variances.clamp(min=rest + 1e-9), rest + 1e-9)
+
+    @classmethod
+    def of_windows(cls, windows: Tensor) -> "Gaussian":
+        """Fit (rows, lags, sensors) windows, and try filling in dead sensors on the last third."""
+        values, (rows, lags, sensors) = windows.flatten(1), windows.shape
+        whole, start = cls.fit(values), rows * 2 // 3
+        if start < 2 * BLOCKS or sensors < 2 or values.shape[1] > MOST_ROWS:
+            return whole
+        earlier, later = cls.fit(values[:start]), windows[start:][evenly(rows - start, 32)]
+        ratios = []
+        for dead in torch.arange(sensors).split(math.ceil(sensors / 4)):
+            gappy = later.index_fill(2, dead, math.nan).flatten(1)
+            draws = earlier.plausible(gappy, torch.zeros_like(whole.mean))
+            # Models lean on a sensor's level over the window far more than on single readings.
+            levels = draws.unflatten(2, (lags, sensors))[..., dead].mean(2)
+            errors = levels.mean(1) - later[..., dead].mean(1)
+            ratios.append(errors.square().mean(0) / levels.var(1).mean(0))
+        return replace(whole, gap_factor=float(torch.cat(ratios).median().sqrt().clamp(1, 3)))
 
     def _power(self, exponent: int) -> Tensor:
         extra = self.variances**exponent

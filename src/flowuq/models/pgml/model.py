@@ -21,16 +21,17 @@ from flowuq.models.pgml.predictor import (
     GuidedEncoder,
     GuidedPredictor,
     MirroredLayers,
+    stacked,
 )
 from flowuq.models.pgml.theory import Theory
 from flowuq.models.reduced import Basis
 from flowuq.trainer import Trainer
+from flowuq.uncertainty.calibration import calibrate_each
 
 if TYPE_CHECKING:
     from flowuq.models.network_training import NetworkModule
 
 CHUNK_ROWS = 2048
-FEW_OUTPUTS = 8
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,13 @@ class PGML(Network):
             for rows in torch.arange(len(problem.blocks)).split(CHUNK_ROWS)
         ]
         # Both views are scaled as one, so that the mirror image of a scaled row is a scaled row.
-        features = torch.cat([features.flatten(0, 1) for features, _, _ in answers])
+        features = torch.cat([stacked(answer).flatten(1).T for answer in answers])
         centre, unit, _ = self._scaling(features, None)
         unit = unit.where(unit > 1e-5, 1)
         low, high = ((end - centre) / unit for end in features.aminmax(dim=0))
         encoder = GuidedEncoder(plain.lags, guide, Scaling(centre, unit), low, high)
 
-        estimates = [estimate for _, _, estimate in answers if estimate is not None]
+        estimates = [torch.tensor(each.estimate) for each in answers if each.estimate is not None]
         settings = {field.name: getattr(self, field.name) for field in fields(PGML)}
         guided = _Guided(
             **settings, guided=encoder, estimate=torch.cat(estimates) if estimates else None
@@ -88,7 +89,7 @@ class PGML(Network):
         return replace(
             fit,
             choices=fit.choices | {"theory": type(theory).__name__},
-            has_own_state=problem.targets.width <= FEW_OUTPUTS and not problem.in_time,
+            calibrate=calibrate_each,
         )
 
 

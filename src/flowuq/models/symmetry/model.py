@@ -1,6 +1,7 @@
 """The settings of `model=symmetric`, and what its two ways of fitting share."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
@@ -15,6 +16,7 @@ from flowuq.models.symmetry.from_parameters import fit_moving_frame
 from flowuq.models.symmetry.from_sensors import FEWEST_ROWS, MOST_VALUES, fit_templates
 from flowuq.models.symmetry.group import GridGroup
 from flowuq.trainer import Trainer
+from flowuq.uncertainty.calibration import calibrate_moving
 
 MOST_MOVES = 2**19
 MOST_TARGET_VALUES = 2 * MOST_VALUES // FEWEST_ROWS
@@ -69,5 +71,7 @@ class Symmetric(Model):
         return replace(
             fit,
             choices={"model": "symmetric", **fit.choices},
-            disturbed=lambda rows: canvas.disturbed(problem.targets[rows]),
+            calibrate=partial(
+                calibrate_moving, disturbed=lambda rows: canvas.disturbed(problem.targets[rows])
+            ),
         )

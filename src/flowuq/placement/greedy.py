@@ -1,0 +1,105 @@
+"""Each sensor is the one whose recent readings explain most of the field still unexplained.
+
+The field's POD coefficients A are regressed on the lagged readings X of the sensors so far. With
+the residual maker M = (I + XXᵀ/λ)⁻¹, adding readings x lowers tr(AᵀMA) by
+tr(AᵀMx (λ + xᵀMx)⁻¹ xᵀMA), where λ holds the sensor's noise.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowuq.datamodules.examples import Frames, trajectory_depth
+from flowuq.placement.methods import Survey
+from flowuq.placement.sites import Sites
+from flowuq.pod import leading_modes
+from flowuq.sampling import evenly
+
+MOST_ROWS = 1024
+FIELD_POINTS = 4096
+CANDIDATES = 4096
+RANK = 96
+SHORTLIST = 24
+LAGS = (0, 1, 2, 3, 5, 8)
+# Even a perfect sensor is trusted only to this share of its variance, or a few would seem to
+# explain a short record entirely.
+RIDGE = 0.02
+
+
+def greedy(survey: Survey, sites: Sites, count: int) -> None:
+    training = survey.training
+    depth = trajectory_depth(len(training.values), training.trajectory)
+    rows = evenly(len(depth), MOST_ROWS)
+    lags = torch.tensor([lag for lag in LAGS if lag <= min(survey.history, int(depth.max()) // 4)])
+    # Row −1 of the readings is zero, and stands for those before a trajectory began.
+    windows = (rows - lags[:, None]).where(lags[:, None] < depth[rows], -1)
+
+    points = evenly(training.layout.size, FIELD_POINTS).numpy()
+    field = Frames.of(training.values, training.layout, points)[rows.numpy(), :].nan_to_num_()
+    field = field @ leading_modes(field, RANK, precise=False).T
+
+    goal = len(sites.taken) + count
+    while len(sites.taken) < goal:
+        # A minimum distance can use up the sampled candidates while other points are still free.
+        sites.require_room()
+        free = np.flatnonzero(sites.free)
+        columns = np.r_[sites.taken, free[evenly(len(free), CANDIDATES).numpy()]].astype(int)
+        regression = _Regression(survey, columns, windows, field)
+        for pick in range(len(sites.taken)):
+            regression.add(pick)
+        while len(sites.taken) < goal and sites.free[columns].any():
+            pick = regression.best(torch.from_numpy(sites.free[columns]))
+            sites.take(int(columns[pick]))
+            regression.add(pick)
+
+
+class _Regression:
+    """M and, for each candidate's present reading x, xᵀMx and AᵀMx."""
+
+    def __init__(self, survey: Survey, columns: np.ndarray, windows: Tensor, field: Tensor) -> None:
+        frames = Frames.of(survey.sensed.values, survey.sensed.layout, columns)
+        self.readings = torch.nn.functional.pad(frames[:, :].nan_to_num_(), (0, 0, 0, 1))
+        self.windows, self.field, self.present = windows, field, self.readings[windows[0]]
+        self.maker = torch.eye(len(field))
+        self.remaining, self.overlap = self.present.square().sum(0), field.T @ self.present
+        noise = torch.from_numpy(survey.noise_std[columns]).float() / frames.scaling.unit
+        self.ridge = len(field) * (noise.square() + 1e-6) + RIDGE * self.remaining
+
+    def _normal_equations(self, picks: Tensor) -> tuple[Tensor, Tensor]:
+        """xᵀM, (picks, lags, rows), and λ + xᵀMx for each pick's lagged readings."""
+        x = self.readings[:, picks].T[:, self.windows]
+        unexplained = x @ self.maker
+        return unexplained, unexplained @ x.mT + self.ridge[picks, None, None] * torch.eye(
+            x.shape[1]
+        )
+
+    def add(self, pick: int) -> None:
+        unexplained, gram = self._normal_equations(torch.tensor([pick]))
+        update = torch.linalg.solve_triangular(
+            torch.linalg.cholesky(gram[0]), unexplained[0], upper=False
+        )
+        seen, explained = update @ self.present, update @ self.field
+        self.maker.addmm_(update.T, update, alpha=-1)
+        self.remaining.sub_(seen.square().sum(0)).clamp_(min=0)
+        self.overlap.addmm_(explained.T, seen, alpha=-1)
+
+    def best(self, free: Tensor) -> int:
+        """Screens all by their present reading, then scores a shortlist with its history."""
+        screen = self.overlap.square().sum(0) / (self.remaining + self.ridge)
+        picks = _shortlist(screen.where(free, -1), self.overlap, int(free.sum()))
+        unexplained, gram = self._normal_equations(picks)
+        cross = unexplained @ self.field
+        return int(picks[(cross * torch.linalg.solve(gram, cross)).sum((1, 2)).argmax()])
+
+
+def _shortlist(screen: Tensor, overlap: Tensor, free: int) -> Tensor:
+    """High scorers that explain different things, since neighbours would all say the same."""
+    best = screen.topk(min(free, 40 * SHORTLIST))
+    directions = torch.nn.functional.normalize(overlap[:, best.indices], dim=0).numpy()
+    scores, picks = best.values.numpy() + 1e-30, []
+    for _ in range(min(SHORTLIST, len(scores))):
+        picks.append(pick := int(scores.argmax()))
+        alike = np.square(directions[:, pick] @ directions).clip(max=1)
+        scores = scores * (1 - np.square(np.square(alike)))
+        scores[picks] = -1
+    return best.indices[picks]
