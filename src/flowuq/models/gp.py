@@ -50,7 +50,7 @@ class GaussianProcess(Model):
         with progress("Fitting kernel models", len(ladder)) as done:
             for count, lags in enumerate(ladder, 1):
                 errors = attempt(lags, fades=True)
-                # While history still pays this well it is averaging noise, which fading would waste.
+                # History that still pays this well is averaging noise, which fading would waste.
                 if lags > 4 and min(errors) < NOISE_AVERAGING * best:
                     attempt(lags, fades=False)
                 elif lags > 1 and min(errors) > NOISE_AVERAGING * best and widths:

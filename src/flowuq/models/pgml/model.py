@@ -26,7 +26,7 @@ from flowuq.models.pgml.predictor import (
 from flowuq.models.pgml.theory import Theory
 from flowuq.models.reduced import Basis
 from flowuq.trainer import Trainer
-from flowuq.uncertainty.calibration import calibrate_each
+from flowuq.uncertainty.calibration import FEW_OUTPUTS, calibrate_each
 
 if TYPE_CHECKING:
     from flowuq.models.network_training import NetworkModule
