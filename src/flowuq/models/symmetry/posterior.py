@@ -10,7 +10,7 @@ from flowuq.models.symmetry.group import GridGroup
 from flowuq.models.symmetry.templates import Templates
 from flowuq.sampling import evenly
 
-SHORTLIST = 128
+SHORTEST_LIST, LONGEST_LIST = 16, 128
 MOST_SCREENED_READINGS = 256
 # Screening takes readings as independent, which overstates the evidence.
 SCREENING_TEMPERATURE = 3.0
@@ -114,13 +114,15 @@ def _screen(
     not. All rows share the same random numbers, so no row's result depends on another.
     """
     used = evenly(len(seen.cells), MOST_SCREENED_READINGS)
+    # More readings than that are dearer to weigh, and leave fewer hypotheses in doubt.
+    size = max(SHORTEST_LIST, LONGEST_LIST * len(used) // len(seen.cells))
     values, cells = seen.values[:, used], seen.cells[used]
     # The log-likelihood is linear in (y², y, 1), so one product scores all rows and elements.
     features = torch.stack([values.square(), values, values.isfinite()], 2).nan_to_num()
     features = features.flatten(1).float()
     generator = torch.Generator().manual_seed(0)
     gumbel = -torch.empty(len(templates.mean), group.order).exponential_(generator=generator).log()
-    keys = torch.full((len(values), SHORTLIST + 1), -torch.inf)
+    keys = torch.full((len(values), size + 1), -torch.inf)
     hypotheses = torch.zeros_like(keys, dtype=torch.long)
     possible = log_prior > log_prior.amax(1, keepdim=True) - RULED_OUT
     noise = torch.zeros(templates.mean.shape[1] // group.cells)
@@ -137,9 +139,9 @@ def _screen(
             rows = possible[:, template].nonzero()[:, 0]
             table = weights.index_select(0, index.flatten()).view(len(index), -1)
             scores = torch.addmm(gumbel[template, chunk], features[rows], table.T)
-            best, at = scores.topk(min(SHORTLIST + 1, len(elements)), sorted=False)
+            best, at = scores.topk(min(size + 1, len(elements)), sorted=False)
             best += log_prior[rows, template, None]
-            keys[rows], kept = torch.cat([keys[rows], best], 1).topk(SHORTLIST + 1)
+            keys[rows], kept = torch.cat([keys[rows], best], 1).topk(size + 1)
             both = torch.cat([hypotheses[rows], elements[at] + template * group.order], 1)
             hypotheses[rows] = both.gather(1, kept)
 
