@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.tri import Triangulation
 
 from flowuq.datamodules.geometry import compass
-from flowuq.report.pictures import INK, WIDTH, labelled, with_units
+from flowuq.report.pictures import INK, SENSOR, WIDTH, labelled, with_units
 from flowuq.report.sections import Section
 
 MASKED = "#d5d9de"
@@ -63,7 +63,7 @@ def maps(
         if body is not None and not section.cut:
             axes.fill(*body.T, facecolor="#59636e", edgecolor=INK, linewidth=0.6)
         marks = seam(sensors[across.name].to_numpy(float)), sensors[up.name].to_numpy(float)
-        axes.plot(*marks, "o", ms=4.5, mfc="#ffd43b", mec=INK, mew=0.7, clip_on=False)
+        axes.plot(*marks, **SENSOR)
         axes.set(xlim=limits[0], ylim=limits[1], facecolor=MASKED)
         axes.set(xlabel=labelled(across) + ("" if to_scale else ", not to scale"))
         axes.set(ylabel=labelled(up), title=with_units(title, units))

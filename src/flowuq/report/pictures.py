@@ -19,6 +19,15 @@ from matplotlib.ticker import MaxNLocator
 DPI = 110
 WIDTH = 11.0  # inches across the page
 INK, BLUE, ORANGE, GREY = "#1c2530", "#1f6fb5", "#d9661f", "#8a94a0"
+SENSOR: dict[str, Any] = {
+    "linestyle": "",
+    "marker": "o",
+    "markersize": 4.5,
+    "markerfacecolor": "#ffd43b",
+    "markeredgecolor": INK,
+    "markeredgewidth": 0.7,
+    "clip_on": False,
+}
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a user's name is a $
     "text.usetex": False,

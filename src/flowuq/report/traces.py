@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from flowuq.report.pictures import BLUE, INK, panels, run_along
+from flowuq.report.pictures import BLUE, INK, SENSOR, panels, run_along
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,4 @@ def _band(axes: Axes, trace: Trace, zero: np.ndarray | float) -> None:
     axes.plot(x, truth, ".", color=INK, ms=5 if few else 2.5, label="truth")
     if len(trace.marks):
         foot = np.zeros(len(trace.marks))
-        style = {"mfc": "#ffd43b", "mec": INK, "mew": 0.7, "clip_on": False, "zorder": 3}
-        axes.plot(
-            trace.marks, foot, "o", transform=axes.get_xaxis_transform(), label="sensor", **style
-        )
+        axes.plot(trace.marks, foot, transform=axes.get_xaxis_transform(), label="sensor", **SENSOR)

@@ -1,5 +1,7 @@
 """The saved W&B view of a project's runs. It uses the names that `records` logs."""
 
+from typing import Any
+
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as views
 
@@ -10,7 +12,7 @@ MOST_RUNS = 500  # W&B draws ten unless told
 
 def build_view(entity: str, project: str, group: str | None) -> views.Workspace:
     """Builds it without contacting W&B. `group` narrows it to one sweep."""
-    sections = {
+    sections: dict[str, list[Any]] = {
         f"Against {title}": [_by_model(level, title, score) for score in SCORES]
         for level, title in LEVELS.items()
     }

@@ -1,5 +1,6 @@
 """The process that talks to W&B: a request in JSON on each line of stdin, a reply on stdout."""
 
+import importlib
 import json
 import os
 import sys
@@ -9,8 +10,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 os.environ["WANDB_ERROR_REPORTING"] = "false"  # read as wandb is imported
+sys.modules["pandas"] = None  # type: ignore[assignment]  # W&B imports it if it can, to no use here
 
-import wandb
+import wandb  # noqa: E402
 
 UPLOAD_SECONDS = 900
 
@@ -30,7 +32,7 @@ def write(
     history: list[dict[str, float]],
     metrics: dict[str, float],
     tables: dict[str, dict[str, Any]],
-    images: dict[str, dict[str, str]],
+    images: dict[str, dict[str, Any]],
     model: str | None,
 ) -> str | None:
     """One whole W&B run, kept under `folder`/wandb. Returns its address, if it is online."""
@@ -87,6 +89,9 @@ def save_view(entity: str | None, project: str, group: str | None) -> str:
 
 
 def serve() -> None:
+    # W&B would import these at its first table or image, while the job waits.
+    for module in ("numpy", "PIL.PngImagePlugin", "yaml"):
+        importlib.import_module(module)
     functions: dict[str, Callable[..., Any]] = {
         "has_login": has_login,
         "write": write,
