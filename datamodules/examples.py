@@ -74,6 +74,8 @@ class Examples:
     """What the results call their first dimension."""
     labels: dict[str, np.ndarray] = field(default_factory=dict)
     """More coordinates for that dimension, each (series rows,)."""
+    parameter_scaling: "Scaling | None" = None
+    """For parameters that should not each be standardised alone."""
 
     @property
     def asked(self) -> Tensor:

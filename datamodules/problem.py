@@ -149,7 +149,7 @@ def pose(
             torch.from_numpy(examples.index),
         ),
         reading_scaling=scaling,
-        parameter_scaling=Scaling.of_columns(series.parameters),
+        parameter_scaling=examples.parameter_scaling or Scaling.of_columns(series.parameters),
         readings=scaling(readings),
         noise=noise,
         noise_std=torch.from_numpy(noise.level * reference) / scaling.unit,

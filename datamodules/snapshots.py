@@ -6,6 +6,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -156,6 +157,9 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 class Source(Settings, ABC):
     """A `dataset=` choice. Import solvers inside `load`, so that reading a config stays quick."""
+
+    only_task: ClassVar[str | None] = None
+    """The task to use, for a source with no field that sensors could read."""
 
     @abstractmethod
     def load(self) -> Snapshots: ...

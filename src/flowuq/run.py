@@ -23,6 +23,10 @@ class Experiment(Recipe):
     dataset: Source
     overwrite: bool
 
+    def __post_init__(self) -> None:
+        if self.task.uses_sensors and (task := self.dataset.only_task):
+            raise FlowUQError(f"This dataset has no field for sensors to read. Use task={task}.")
+
 
 def run(
     experiment: Experiment, config_text: str, out: Path, labels: dict[str, str]
