@@ -1,16 +1,16 @@
 # @package _global_
-# The model behind `flowuq polar`. It has seen generated shapes only.
+# The model behind `flowuq polar`. It has seen generated shapes only, and is small to be quick.
 defaults:
   - override /dataset: airfoil_polars
 dataset:
-  generated: 10000
+  generated: 7200
 model:
-  hidden: [80, 80, 80, 80]
-  members: 8
+  members: 4
   epochs: 60
-  epoch_steps: 200
+  epoch_steps: 250
   patience: 60
   batch_size: 512
+  weight_decay: 0.03
 split:
-  test: 400
-  blocks: 4
+  test: 200
+  blocks: 12

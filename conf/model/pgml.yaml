@@ -6,7 +6,7 @@ _target_: flowuq.models.pgml.model.PGML
 theory: ${oc.select:task.theory,flowuq.models.pgml.gappy.GappyEstimate}
 inject_at: 0     # the theory's features join after this many hidden layers
 optimizer: muon  # or adam
-caution: 0.5     # how fast the bands widen as features leave their training range
+caution: 0.25    # how fast the bands widen as features leave their training range
 hidden: [64, 64, 64]
 epochs: 40
 epoch_steps: 50

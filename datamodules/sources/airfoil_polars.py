@@ -22,6 +22,8 @@ class AirfoilPolars(Source):
     coordinates: Path | None
     generated: PositiveInt | None
 
+    only_task = "polar"
+
     def __post_init__(self) -> None:
         if self.path and self.generated:
             raise FlowUQError("Set dataset.path or dataset.generated, not both.")

@@ -45,7 +45,7 @@ def boundary_layer(speed: np.ndarray, step: np.ndarray, reynolds: np.ndarray) ->
     rate = _amplification_rate(_shape_factor(pressure_gradient), middle * theta * reynolds)
     amplification = _running_sum(rate * step / theta)
     laminar = share_before(amplification, CRITICAL_AMPLIFICATION)
-    attached = share_before(np.maximum.accumulate(-pressure_gradient), -SEPARATION_LAMBDA)
+    attached = share_before(_running_max(-pressure_gradient), -SEPARATION_LAMBDA)
 
     # θ^1.2 U^4.2 grows as Thwaites has it up to transition, then by 0.0106 Re^-0.2 U⁴ ds.
     weight = speed[1:] ** 4.2
@@ -85,6 +85,14 @@ def _amplification_rate(shape: np.ndarray, theta_reynolds: np.ndarray) -> np.nda
 def _running_sum(values: np.ndarray) -> np.ndarray:
     # A triangular product is several times faster than cumsum, which does not vectorise.
     return np.tri(len(values), dtype=values.dtype) @ values
+
+
+def _running_max(values: np.ndarray) -> np.ndarray:
+    # So is doubling the reach, against maximum.accumulate.
+    for doublings in range(len(values).bit_length()):
+        reach = 2**doublings
+        values[reach:] = np.maximum(values[reach:], values[:-reach])
+    return values
 
 
 def _previous(values: np.ndarray) -> np.ndarray:

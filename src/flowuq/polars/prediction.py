@@ -12,15 +12,18 @@ from flowuq.datamodules.airfoils.coordinates import load_airfoil
 from flowuq.datamodules.airfoils.polars import first_fault
 from flowuq.datamodules.examples import Series
 from flowuq.errors import FlowUQError
+from flowuq.models.pgml.predictor import GuidedPredictor
 from flowuq.polars.cases import POINTS, Cases
 from flowuq.polars.envelope import Envelope
+from flowuq.polars.theories import PanelAndBoundaryLayer
 from flowuq.solvers.airfoil.outline import repanel
 from flowuq.solvers.airfoil.panel import hess_smith
 from flowuq.surrogate import Surrogate, check_options, load
+from flowuq.uncertainty.distribution import Distribution
 
 SHIPPED_MODEL = Path(__file__).with_name("model")
 MOST_CASES = 10_000_000
-CHUNK_ROWS = 512  # small enough that the boundary layer and the networks work in cache
+CHUNK_ROWS = 1024  # small enough that the boundary layer and the networks work in cache
 
 
 def polar(
@@ -51,8 +54,7 @@ def polar(
 
     parts = []
     for start in range(0, len(angles), CHUNK_ROWS):
-        parameters = cases(slice(start, start + CHUNK_ROWS)).parameters()
-        for _, each in model.distributions(Series(parameters[:, :0], parameters)):
+        for each in _distributions(model, cases(slice(start, start + CHUNK_ROWS))):
             parts.append(np.stack([each.mean, each.std, *each.interval(level)]))
     outside, reason = model.novelty.check(cases(slice(None)))
     if outside.any():
@@ -71,6 +73,17 @@ def polar(
             columns["cl_panel"] = hess_smith(panels).loads(angles)[:, 0]
         columns.setdefault("outside_training", outside)
     return pd.DataFrame(columns)
+
+
+def _distributions(model: Surrogate, cases: Cases) -> list[Distribution]:
+    predictor = model.predictor
+    if isinstance(predictor, GuidedPredictor):
+        theory = predictor.encoder.guide.theory
+        if isinstance(theory, PanelAndBoundaryLayer):
+            # It reads the outline once, where the general way repeats it in every row.
+            return [model.physical(model.calibrated(predictor.guided(theory.guidance(cases))))]
+    parameters = cases.parameters()
+    return [each for _, each in model.distributions(Series(parameters[:, :0], parameters))]
 
 
 @cache

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from flowuq.datamodules.airfoils.polars import Polars
-from flowuq.datamodules.examples import Examples, Series
+from flowuq.datamodules.examples import Examples, Scaling, Series
 from flowuq.datamodules.problem import Problem
 from flowuq.datamodules.sensors import Sensors
 from flowuq.datamodules.snapshots import Snapshots
@@ -57,6 +57,7 @@ class Polar(Task):
             parameter_names=PARAMETER_NAMES,
             row_name="case",
             labels={"airfoil": names.repeat(counts), "re": reynolds, "alpha": alpha},
+            parameter_scaling=_scaling(parameters),
         )
 
     def novelty(self, problem: Problem, predictor: object) -> Envelope:
@@ -104,6 +105,13 @@ class Polar(Task):
             for name, table in tables.items()
             if len(table)
         }
+
+
+def _scaling(parameters: np.ndarray) -> Scaling:
+    """The coordinates share one unit, so that all 402 weigh no more than the angle does."""
+    scaling = Scaling.of_columns(parameters)
+    scaling.unit[2:] = max(np.sqrt(parameters[:, 2:].var(0).sum()), 0.01)
+    return scaling
 
 
 def _first_coefficient(predictions: xr.Dataset) -> pd.DataFrame:

@@ -45,12 +45,14 @@ class AirfoilTheory(Theory):
         return np.empty((len(alpha), 0))
 
     def __call__(self, known: Known) -> Guidance:
-        cases = Cases.from_parameters(known.parameters)
+        return self.guidance(Cases.from_parameters(known.parameters))
+
+    def guidance(self, cases: Cases) -> Guidance:
         each = map(
             self.features, cases.outlines, *map(cases.by_shape, (cases.alpha, cases.reynolds))
         )
         joined = np.column_stack([cases.alpha, cases.reynolds, np.concatenate(list(each))])
-        return Guidance(joined, inputs=known.parameters[:, 2:])
+        return Guidance(joined, inputs=cases.parameters()[:, 2:])
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class HessSmith(AirfoilTheory):
 
 @dataclass(frozen=True)
 class PanelAndBoundaryLayer(AirfoilTheory):
-    """Our guide. The network sees the flow, not the coordinates, and corrects the theory's loads."""
+    """Our guide. The network sees the flow, not the coordinates, and corrects the loads."""
 
     @property
     def negated_by_mirror(self) -> tuple[int, ...]:
@@ -73,8 +75,7 @@ class PanelAndBoundaryLayer(AirfoilTheory):
     def positive(self) -> tuple[int, ...]:
         return tuple(index for index, name in enumerate(self.coefficients) if name == "cd")
 
-    def __call__(self, known: Known) -> Guidance:
-        cases = Cases.from_parameters(known.parameters)
+    def guidance(self, cases: Cases) -> Guidance:
         sections = [_section(outline.tobytes()) for outline in cases.outlines]
         flow = aerodynamics(sections, cases.by_shape(cases.alpha), cases.reynolds)
         return Guidance(

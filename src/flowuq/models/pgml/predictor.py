@@ -27,35 +27,33 @@ class Guide:
     reading_scaling: Scaling
     parameter_scaling: Scaling
 
-    def __call__(self, inputs: Inputs) -> tuple[Tensor, int, Tensor | None]:
-        """All features, (views, rows, width); how many are the first layer's; and the estimate.
-
-        The second view, if there is one, is the mirror image.
-        """
+    def __call__(self, inputs: Inputs) -> Guidance:
+        """The theory's answer, with `inputs` filled in."""
         answer = self.theory(Known(inputs, self.reading_scaling, self.parameter_scaling))
-        views = [self._features(view, inputs) for view in (answer, answer.mirrored) if view]
-        estimate = answer.estimate
-        return (
-            torch.stack([torch.cat(view, 1) for view in views]),
-            views[0][0].shape[1],
-            None if estimate is None else self._checked(estimate, inputs),
-        )
-
-    def _features(self, view: Guidance, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        first = self.plain(inputs)[0] if view.inputs is None else self._checked(view.inputs, inputs)
-        return first, self._checked(view.features, inputs)
-
-    def _checked(self, values: np.ndarray, inputs: Inputs) -> Tensor:
-        values = np.asarray(values, dtype=np.float32)
+        if answer.inputs is None:
+            answer = replace(answer, inputs=self.plain(inputs)[0].numpy())
         name = type(self.theory).__name__
-        if values.ndim != 2 or len(values) != len(inputs):
-            raise FlowUQError(
-                f"The theory {name} gave shape {values.shape} for {len(inputs)} rows. "
-                "It must give (rows, features)."
-            )
-        if not np.isfinite(values).all():
-            raise FlowUQError(f"The theory {name} gave NaN or infinity. Check it and its inputs.")
-        return torch.from_numpy(values)
+        for values in (answer.inputs, answer.features, answer.estimate):
+            if values is None:
+                continue
+            if np.ndim(values) != 2 or len(values) != len(inputs):
+                raise FlowUQError(
+                    f"The theory {name} gave shape {np.shape(values)} for {len(inputs)} rows. "
+                    "It must give (rows, features)."
+                )
+            if not np.isfinite(values).all():
+                raise FlowUQError(f"The theory {name} gave NaN or infinity. Check its inputs.")
+        return answer
+
+
+def stacked(guidance: Guidance) -> Tensor:
+    """Inputs and then features, (width, views, rows). A second view is the mirror image."""
+    views = [view for view in (guidance, guidance.mirrored) if view]
+    first, (rows, joined) = np.shape(views[0].inputs)[1], views[0].features.shape
+    values = np.empty((first + joined, len(views), rows), dtype=np.float32)
+    for index, view in enumerate(views):
+        values[:first, index], values[first:, index] = np.transpose(view.inputs), view.features.T
+    return torch.from_numpy(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +68,20 @@ class GuidedEncoder(Encoder):
     """(width,): the scaled features' range in training."""
 
     def __call__(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        return self.encoded(inputs)[0]
+        return self.encoded(self.guide(inputs))[:2]
 
-    def encoded(self, inputs: Inputs) -> tuple[tuple[Tensor, Tensor], Tensor, Tensor | None]:
-        """The two sets of features, how far each row's lie outside training, and the estimate."""
-        features, first, estimate = self.guide(inputs)
-        features = features.sub_(self.scaling.centre).div_(self.scaling.unit)
-        beyond = (features[0] - features[0].clamp(self.low, self.high)).norm(dim=1, keepdim=True)
-        by_row = features.clamp_(self.low - FARTHEST, self.high + FARTHEST).permute(1, 2, 0)
-        return (by_row[:, :first], by_row[:, first:]), beyond, estimate
+    def encoded(self, guidance: Guidance) -> tuple[Tensor, Tensor, Tensor]:
+        """The two sets of features, and each row's square distance outside their range."""
+        centre, unit, low, high = (
+            each[:, None, None]
+            for each in (self.scaling.centre, self.scaling.unit, self.low, self.high)
+        )
+        values = stacked(guidance).sub_(centre).div_(unit)
+        own = values[:, :1]
+        beyond = own.clamp(low, high).sub_(own).square_().sum(0).T
+        by_row = values.clamp_(low - FARTHEST, high + FARTHEST).permute(2, 0, 1)
+        first = np.shape(guidance.inputs)[1]
+        return by_row[:, :first], by_row[:, first:], beyond
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,11 @@ class MirroredLayers(Layers):
 
     def __call__(self, features: Tensor, joined: Tensor) -> Tensor:
         rows, _, views = features.shape
-        raw = super().__call__(*(x.permute(2, 0, 1).flatten(0, 1) for x in (features, joined)))
+        features, joined = (x.permute(1, 2, 0).flatten(1) for x in (features, joined))
+        if self.join_at == 0:
+            # Joined here, they are copied once and not for each member.
+            features, joined = torch.cat([features, joined]), joined[:0]
+        raw = super().__call__(features.T, joined.T)
         if views == 1:
             return raw
         return raw[:, :rows].addcmul(raw[:, rows:], self.signs.to(raw)) / 2
@@ -128,15 +135,14 @@ class GuidedPredictor(NetworkPredictor):
     """Members that agree may all be wrong outside training, so doubt grows with the distance."""
 
     def outputs(self, inputs: Inputs) -> Distribution:
-        features, beyond, estimate = self.encoder.encoded(inputs)
-        raw = self.from_features(*features)
-        growth = 1 + (self.caution * beyond).square()
-        share = 1 - (1 - raw.epistemic_share) / growth
-        wide = replace(
-            raw,
-            scale=raw.scale * growth.sqrt()[..., None],
-            epistemic_share=share.expand_as(raw.std),
-        )
-        if self.correction is None or estimate is None:
+        return self.guided(self.encoder.guide(inputs))
+
+    def guided(self, guidance: Guidance) -> Distribution:
+        features, joined, beyond = self.encoder.encoded(guidance)
+        raw = self.from_features(features, joined)
+        growth = 1 + self.caution**2 * beyond
+        share = (1 - (1 - raw.epistemic_share) / growth).expand_as(raw.std)
+        wide = replace(raw, scale=raw.scale * growth.sqrt()[..., None], epistemic_share=share)
+        if self.correction is None:
             return wide
-        return self.correction.applied(estimate, wide)
+        return self.correction.applied(torch.tensor(guidance.estimate), wide)

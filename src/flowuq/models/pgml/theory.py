@@ -47,7 +47,10 @@ class Guidance:
     estimate: np.ndarray | None = None
     """(rows, outputs), in physical units. Given this, the network learns only a correction."""
     mirrored: "Guidance | None" = None
-    """The same for each row's mirror image. Given this, the model is exactly symmetric."""
+    """The same for each row's mirror image. Given this, the model is exactly symmetric.
+
+    Both it and this must then have `inputs`.
+    """
 
 
 @dataclass(frozen=True)
