@@ -59,6 +59,8 @@ def building(out: Path, config_text: str, overwrite: bool) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             config.write_bytes(config_text.encode())
+        for cut_short in folder.glob(".partial-*"):
+            shutil.rmtree(cut_short)
         try:
             yield folder
             check_free(out, overwrite)

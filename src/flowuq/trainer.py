@@ -44,6 +44,8 @@ class Trainer(Settings):
     """Lightning callbacks to add."""
 
     def __post_init__(self) -> None:
+        if self.max_time and not self.max_time.strip("0:"):
+            raise FlowUQError("trainer.max_time is zero. Give some time, or null for no limit.")
         if self.device == "cuda" and self.devices > torch.cuda.device_count():
             raise FlowUQError(
                 f"trainer.devices is {self.devices}, but this machine shows "

@@ -3,6 +3,7 @@ import shutil
 import optuna
 import pytest
 import yaml
+from optuna.distributions import FloatDistribution, IntDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
@@ -48,6 +49,16 @@ def test_a_search_resumes_without_repeats_and_writes_its_best(bench, tmp_path):
 
     with pytest.raises(FlowUQError, match="holds a search with other settings"):
         bench.sweep(*space, "sweep.trials=6", "sweep.objective=val_nll")
+
+
+def test_hydras_ranges_become_optunas(bench):
+    axes = ["seed=int(interval(1,9))", "noise.level=interval(0,1)", "split.test=range(0.1,0.4,0.1)"]
+    assert search_of(bench, *axes, "sensors.count=range(9,2,-3)", "sweep.trials=9").space == {
+        "seed": IntDistribution(1, 9),
+        "noise.level": FloatDistribution(0, 1),
+        "split.test": FloatDistribution(0.1, 0.3, step=0.1),
+        "sensors.count": IntDistribution(3, 9, step=3),
+    }
 
 
 def test_a_killed_trial_is_tried_again_with_its_values(bench):

@@ -109,8 +109,12 @@ class NetworkModule(pl.LightningModule):
             self.trainer.should_stop = True
 
     def optimizer(self) -> torch.optim.Optimizer:
+        groups: list[dict[str, Any]] = [
+            {"params": self.weights},
+            {"params": self.biases, "weight_decay": 0.0},
+        ]
         return torch.optim.AdamW(
-            [{"params": self.weights}, {"params": self.biases, "weight_decay": 0.0}],
+            groups,
             lr=self.settings.learning_rate,
             weight_decay=self.settings.weight_decay,
             # In mixed precision, Lightning cannot clip a fused optimiser's gradients.

@@ -139,4 +139,4 @@ def quick_fit(
         seed=seed,
     )
     model = GaussianProcess(rank=96, widths=(4.0,), centres=384, recency=0.0)
-    return problem, model.fit(problem, Trainer("auto", 1, "32-true", None))
+    return problem, model.fit(problem, Trainer("cpu", 1, "32-true", None))

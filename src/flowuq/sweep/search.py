@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
+from hydra.core.override_parser.types import Override
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -190,21 +190,23 @@ def _texts(point: dict[str, Any]) -> dict[str, str]:
 
 
 def _distribution(axis: Override) -> BaseDistribution:
-    sweep = axis.value()
+    if axis.is_choice_sweep():
+        return CategoricalDistribution(sorted(choices(axis)))
+    sweep: Any = axis.value()
+    if axis.is_interval_sweep():
+        low, high, step = sweep.start, sweep.end, None
+    else:
+        # As in a grid, the stop is left out.
+        steps = math.ceil(round((sweep.stop - sweep.start) / sweep.step, 9)) - 1
+        low, high = sorted([sweep.start, sweep.start + steps * sweep.step])
+        step = abs(sweep.step)
+    log = "log" in sweep.tags
     try:
-        if isinstance(sweep, IntervalSweep):
-            kind = IntDistribution if isinstance(sweep.start, int) else FloatDistribution
-            return kind(sweep.start, sweep.end, log="log" in sweep.tags)  # type: ignore[arg-type]
-        if isinstance(sweep, RangeSweep):
-            # As in a grid, the stop is left out.
-            steps = math.ceil(round((sweep.stop - sweep.start) / sweep.step, 9)) - 1
-            low, high = sorted([sweep.start, sweep.start + steps * sweep.step])
-            if isinstance(high, int):
-                return IntDistribution(int(low), high, "log" in sweep.tags, int(abs(sweep.step)))
-            return FloatDistribution(low, float(number(high)), "log" in sweep.tags, abs(sweep.step))
+        if isinstance(high, int):
+            return IntDistribution(low, high, log=log, step=step or 1)
+        return FloatDistribution(low, float(number(high)), log=log, step=step)
     except ValueError as error:
         raise FlowUQError(f"Cannot search {axis.input_line}: {error}") from None
-    return CategoricalDistribution(sorted(choices(axis)))
 
 
 def _ends(distribution: Any) -> list[Any]:
