@@ -63,6 +63,8 @@ def train(tmp_path, monkeypatch):
 
 
 def exit_status(work):
+    if torch.cuda.is_available():
+        pytest.skip("autograd cannot be forked once it has seen a GPU; set CUDA_VISIBLE_DEVICES=")
     child = multiprocessing.get_context("fork").Process(target=work)
     child.start()
     child.join()

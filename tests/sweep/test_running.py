@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -82,7 +83,9 @@ def test_a_stopped_sweep_leaves_nothing_running_and_resumes(bench, stop):
     acts = "dataset.act=behave,hang"
     command = [sys.executable, "-m", "flowuq", "sweep", "--config-dir", bench.plugin]
     arguments = bench.arguments(acts, at_once=2 if stop == "kill" else 1)
-    with subprocess.Popen([*command, *arguments], start_new_session=True) as sweep:
+    # A shell makes its background jobs ignore Ctrl-C.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen([*command, *arguments], start_new_session=True, preexec_fn=heed) as sweep:
         try:
             finished = bench.out / ".sweep" / "dataset.act-behave.outcome.json"
             wait_until(lambda: finished.exists() and len(bench.entries("start")) == 2)

@@ -61,6 +61,15 @@ def test_hydras_ranges_become_optunas(bench):
     }
 
 
+def test_a_trial_left_queued_by_a_kill_stays_with_its_job(bench):
+    search = search_of(bench, "noise.level=interval(0,1)", "sweep.trials=2")
+    with search.folder.held():
+        search.prepare()
+        study_of(bench).enqueue_trial({"noise.level": 0.25}, user_attrs={"run": "trial-001"})
+        assert search.ask("trial-000").params != {"noise.level": 0.25}
+        assert search.ask("trial-001").params == {"noise.level": 0.25}
+
+
 def test_a_killed_trial_is_tried_again_with_its_values(bench):
     space = ["noise.level=tag(log,interval(0.01,1))", "dataset.act=die", "sweep.trials=2"]
     with pytest.raises(FlowUQError, match="2 of 2 jobs failed"):

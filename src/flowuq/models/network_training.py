@@ -151,6 +151,8 @@ def _quiet() -> Iterator[None]:
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        # DDP says this of the biases' axis of length one, whose stride means nothing.
+        warnings.filterwarnings("ignore", "Grad strides do not match")
         yield
 
 

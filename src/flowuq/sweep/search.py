@@ -99,12 +99,12 @@ class Search:
         """Start the trial `name` and store its job. One that was cut short keeps its values."""
         with self.folder.lock("study"):
             study = self._study()
+            # A kill can leave a trial queued, which this job would take for its own.
+            while study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
+                study.tell(study.ask(), state=TrialState.FAIL)
             earlier = [trial for trial in study.trials if trial.user_attrs.get("run") == name]
             for trial in earlier:
                 study.tell(trial.number, state=TrialState.FAIL, skip_if_finished=True)
-            # A kill can leave a trial queued, or started but without its values.
-            while study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
-                study.tell(study.ask(), state=TrialState.FAIL)
             point = _point(earlier[-1]) if earlier else self._new_point(study)
             study.enqueue_trial(point, user_attrs={"run": name})
             started = study.ask(self.space)

@@ -5,6 +5,7 @@ from a server that has imported PyTorch and Lightning once, and has not touched 
 """
 
 import functools
+import gc
 import multiprocessing
 import os
 import shutil
@@ -113,6 +114,7 @@ def _child(
     trial: "optuna.Trial | None",
     parent: int,
 ) -> None:
+    gc.freeze()  # or each collection would walk, and so copy, all that the server imported
     _follow(parent)
     os.environ.update(environment)
     with folder.log(job.name).open("w") as log:
