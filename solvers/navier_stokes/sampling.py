@@ -55,6 +55,6 @@ def record(
     for index in range(done, len(times)):
         forces = np.vstack([forces, flow.advance(times[index])])
         frames[index] = window.sample(flow, field)
-        state = flow.state() | {"frames": frames[: index + 1], "forces": forces}
-        report((index + 1) / len(times), state)
+        so_far: State = {"frames": frames[: index + 1], "forces": forces}
+        report((index + 1) / len(times), flow.state() | so_far)
     return {"frames": frames, "forces": forces}

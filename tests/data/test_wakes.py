@@ -73,7 +73,7 @@ def test_the_cylinder_at_re_40_settles_to_the_published_steady_state():
 def test_the_plain_airfoil_has_the_published_drag_at_no_incidence():
     flow = component("dataset", "airfoil_wake", angle=0, flap=0, resolution=64).start()
     _, drag, lift = flow.advance(5)[-1]
-    assert drag == pytest.approx(0.12, rel=0.05)  # Kurtulus (2015)
+    assert drag == pytest.approx(0.12, rel=0.05)  # Kurtulus
     assert abs(lift) < 0.01
 
 
@@ -83,6 +83,13 @@ def test_a_flap_adds_lift_and_an_unsettled_wake_says_so(capsys):
     assert flapped.recording()["forces"][-1, 2] > 1.3 * plain.recording()["forces"][-1, 2] > 0
     assert flapped.load().layout.valid.shape == (1, 240, 352)
     assert "neither steady nor periodic" in capsys.readouterr().err
+
+
+def test_the_fine_preset_resolves_the_wake_as_finely_as_its_snapshots():
+    source = component("dataset", "airfoil_wake_fine")
+    grid = source.grid()
+    rows, columns = grid.within(source.watched)
+    assert max(np.diff(grid.x[rows]).max(), np.diff(grid.y[columns]).max()) <= 5 / 239
 
 
 def test_the_curl_of_the_velocity_is_the_vorticity():
