@@ -20,6 +20,7 @@ from flowuq.datamodules.snapshots import row_chunks
 from flowuq.errors import FlowUQError
 from flowuq.models.base import ConditioningPredictor, Predictor
 from flowuq.results import Results, ResultsFile, Shape
+from flowuq.stream import Stream
 from flowuq.uncertainty.calibration import Calibration, UniformCalibration
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.sensing import DRAWS, Gaussian
@@ -82,6 +83,11 @@ class Surrogate:
                 "The result marks them as outside_training."
             )
         return results.dataset()
+
+    def stream(self, level: float = 0.95, noise: float | None = None) -> Stream:
+        """A function that takes one reading at a time and returns its field."""
+        check_options(level, noise, 0)
+        return Stream(self, level, noise)
 
     def series(self, readings: ReadingsLike) -> Series:
         names = [*self.sensor_names, *self.parameter_names]

@@ -11,7 +11,7 @@ from flowuq.models.gp import GaussianProcess
 from flowuq.models.network import Network
 from flowuq.models.network_predictor import NetworkExpert
 from flowuq.models.reduced import Reduction, reduce
-from flowuq.models.stack import Candidate, stack
+from flowuq.models.stacking import Candidate, stack
 from flowuq.models.symmetry.model import Symmetric
 from flowuq.sampling import evenly
 from flowuq.trainer import Trainer

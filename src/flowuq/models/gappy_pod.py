@@ -11,7 +11,7 @@ from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit, Model
 from flowuq.models.experts import LinearExpert
 from flowuq.models.reduced import Reduction, reduce
-from flowuq.models.stack import Candidate, stack
+from flowuq.models.stacking import Candidate, stack
 from flowuq.trainer import Trainer
 
 MOST_MODES = 64

@@ -11,7 +11,7 @@ from flowuq.models.base import Fit, Model
 from flowuq.models.kalman import kalman_candidates
 from flowuq.models.reduced import Reduction, reduce
 from flowuq.models.ridge import ridge_candidates
-from flowuq.models.stack import Candidate, stack
+from flowuq.models.stacking import Candidate, stack
 from flowuq.trainer import Trainer
 
 NOISE_AVERAGING = 0.9

@@ -12,7 +12,7 @@ from torch import Tensor
 from flowuq.datamodules.problem import Problem
 from flowuq.models.experts import LinearExpert
 from flowuq.models.reduced import Reduction
-from flowuq.models.stack import Candidate
+from flowuq.models.stacking import Candidate
 
 MOST_MODES = 128
 RIDGES = (1e-4, 1e-3)

@@ -9,7 +9,7 @@ from torch import Tensor
 from flowuq.datamodules.problem import Problem
 from flowuq.models.experts import KernelExpert, LinearExpert, fading, square_distances
 from flowuq.models.reduced import Reduction
-from flowuq.models.stack import Candidate, bands
+from flowuq.models.stacking import Candidate, bands
 from flowuq.sampling import evenly
 
 MOST_FEATURES = 256

@@ -1,5 +1,6 @@
 """Makes a model's error bars match the errors that it made on held-out blocks."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import NormalDist
@@ -87,7 +88,7 @@ def calibrate(
         # Drift throws a few points far out, so its allowance goes to the outer band alone. That
         # band must also hold in the last block, the only one predicted from the past alone.
         least = _quantile(checked, 0.95)
-        checked = checked / (1 + _drift(checked) / _mean_square(checked)).sqrt()
+        checked = checked / (1 + _drift(checked) / _variance(checked)).sqrt()
         least = max(least, _quantile(checked[blocks == blocks.max()], 0.95))
     tails, overall = _fit_tails(checked, least)
 
@@ -100,7 +101,7 @@ def calibrate(
         z = scores[:, chunk].float()
         response.append(strength * _fit_response(z, state))
         z = z / _modulation(state, response[-1])
-        square = _mean_square(z) + floor[chunk]
+        square = _variance(z) + floor[chunk]
         if in_time:
             square += _drift(z)
         factor.append(overall * square.sqrt())
@@ -204,8 +205,9 @@ def _modulation(state: Tensor, response: Tensor) -> Tensor:
     return (state @ response).add_(1).clamp_(min=0.3)
 
 
-def _mean_square(z: Tensor) -> Tensor:
-    return z.square().nanmean(0).nan_to_num(nan=1.0)
+def _variance(z: Tensor) -> Tensor:
+    """Each point's variance if it were Gaussian, from E|z|, which an outlier sways far less."""
+    return (z.abs().nanmean(0).square() * (math.pi / 2)).nan_to_num(nan=1.0)
 
 
 def _fit_response(z: Tensor, state: Tensor) -> Tensor:
@@ -241,14 +243,14 @@ def _cross_validate(
         response = _fit_response(z[~held], state[~held])
         for index, strength in enumerate(STATE_STRENGTHS):
             modulation = _modulation(state, strength * response)
-            scale = (_mean_square((z / modulation)[~held]) + floor).sqrt() * modulation[held]
+            scale = (_variance((z / modulation)[~held]) + floor).sqrt() * modulation[held]
             rescaled[index, held] = z[held] / scale
             # Student's t with four degrees of freedom, so that no outlier decides alone.
             misfit = 2.5 * (rescaled[index, held].square() / 2).log1p()
             loss[index] += (scale.log() + misfit).nansum()
     best = int(loss.argmin())
     # Points that the floor holds up would make every band look too wide.
-    active = _mean_square(z) >= floor
+    active = _variance(z) >= floor
     active |= not active.any()
     return STATE_STRENGTHS[best], rescaled[best][:, active]
 
