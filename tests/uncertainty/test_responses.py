@@ -1,0 +1,93 @@
+"""Error bars answer to noise, gaps and short histories, and strange readings are flagged."""
+
+import numpy as np
+import pytest
+import torch
+
+import flowuq
+from flowuq.uncertainty.sensing import Gaussian
+
+
+@pytest.fixture(scope="module")
+def case(make_flow, sensor_table, read_at):
+    flow = make_flow(900)
+    model = flowuq.fit(flow[:500], sensor_table, model="gp", history=11)
+    return model, read_at(flow[500:], sensor_table), flow[500:]
+
+
+def coverage(field, truth):
+    inside = (field["lower"] <= truth.values) & (truth.values <= field["upper"])
+    return float(inside.where(truth.notnull().values).mean())
+
+
+def test_plain_readings_are_covered_and_not_flagged(make_flow, sensor_table, read_at):
+    found = []
+    for flow in (make_flow(1100, seed=seed) for seed in range(6)):
+        model = flowuq.fit(flow[:500], sensor_table, model="gp", history=3)
+        wide, narrow = (model.predict(read_at(flow[500:], sensor_table), p) for p in (0.95, 0.5))
+        found.append([coverage(field, flow[500:]) for field in (wide, narrow)])
+        assert wide["outside_training"].mean() < 0.03
+    np.testing.assert_allclose(np.mean(found, axis=0), [0.95, 0.5], atol=0.02)
+
+
+def test_declared_noise_widens_the_bands_enough(case):
+    model, readings, truth = case
+    noisy = readings + 0.5 * np.random.default_rng(0).normal(size=readings.shape)
+    assert coverage(model.predict(noisy), truth) < 0.85
+    assert coverage(model.predict(noisy, noise=0.5), truth) == pytest.approx(0.95, abs=0.03)
+
+
+def test_a_dead_sensor_widens_the_bands_enough(case):
+    model, readings, truth = case
+    whole, dead = model.predict(readings), model.predict(readings.assign(b=np.nan))
+    assert dead["std"].mean() > 1.05 * whole["std"].mean()
+    assert 0.92 < coverage(dead, truth) < 0.99
+    assert (dead["mean"] - truth).std() < 0.6 * truth.std("time").mean()
+
+
+def test_a_gap_changes_no_earlier_row(case):
+    model, readings, _ = case
+    gappy = readings[:40].copy()
+    gappy.iloc[30] = np.nan
+    whole, field = model.predict(readings[:40]), model.predict(gappy)
+    np.testing.assert_allclose(field["mean"][:30], whole["mean"][:30], rtol=1e-6)
+    assert field["std"][30].mean() > 1.3 * whole["std"][30].mean()
+
+
+def test_first_rows_are_wider_unless_they_carry_on_from_training(case):
+    model, readings, _ = case
+    fresh, continued = (model.predict(table)["std"] for table in (readings.to_numpy(), readings))
+    assert fresh[0].mean() > 1.2 * continued[0].mean()
+    np.testing.assert_allclose(fresh[11:], continued[11:], rtol=1e-5)
+
+
+def test_other_units_and_a_stuck_sensor_are_flagged(case, capsys):
+    model, readings, _ = case
+    kelvin = model.predict(readings + 273.15)
+    assert kelvin["outside_training"].all()
+    assert np.isfinite(kelvin["std"][:, 1:]).all()
+    assert "outside the training data" in capsys.readouterr().err
+    assert model.predict(readings.assign(a=10.0))["outside_training"][10:].all()
+
+
+def test_a_stream_matches_the_batch(case):
+    model, readings, _ = case
+    table = readings[:25].reset_index()
+    table.loc[7, "c"] = np.nan
+    batch, stream = model.predict(table), model.stream()
+    for row, reading in table.iterrows():
+        field = stream(reading)
+        for name in ("mean", "std", "lower", "outside_training"):
+            np.testing.assert_allclose(field[name], batch[name][row], rtol=1e-5)
+
+
+def test_plausible_readings_have_the_conditional_mean():
+    covariance = np.array([[2.0, 1.2, 0.3], [1.2, 1.5, 0.5], [0.3, 0.5, 1.0]])
+    variances, axes = torch.linalg.eigh(torch.tensor(covariance))
+    gaussian = Gaussian(torch.zeros(3).double(), axes.T, variances, 1e-9)
+    draws = gaussian.plausible(
+        torch.tensor([[1.0, np.nan, -2.0]]).double(), torch.tensor([0.5, 0, 0]).double()
+    )
+    seen = [0, 2]
+    gain = covariance[:, seen] @ np.linalg.inv(covariance[seen][:, seen] + np.diag([0.5, 0]))
+    np.testing.assert_allclose(draws[0].mean(0), gain @ [1, -2], atol=1e-10)
