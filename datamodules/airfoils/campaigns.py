@@ -9,7 +9,7 @@ import pandas as pd
 from flowuq.console import note, progress
 from flowuq.datamodules.cache import cache_folder
 from flowuq.solvers.airfoil.naca import naca_coordinates
-from flowuq.solvers.airfoil.random_shapes import random_airfoil
+from flowuq.solvers.airfoil.random_shapes import as_published, random_airfoil
 from flowuq.solvers.airfoil.xfoil import COLUMNS, Case, run_xfoil
 
 PAPER_TEST_AIRFOILS = ("naca23012", "naca23024")
@@ -43,6 +43,8 @@ def _generated_case(index: int) -> Case:
     reynolds = np.clip(np.exp(rng.uniform(low - 0.1, high + 0.1)).round(-3), *REYNOLDS_RANGE)
     shares = 0.006 + 0.983 * (np.arange(9) + rng.uniform(0.02, 0.98, 9)) / 9
     angles = np.round([NormalDist(4, 8).inv_cdf(share) for share in shares], 2)
+    if rng.random() < 0.33:
+        outline = as_published(outline, rng)
     return Case(outline, float(reynolds), angles, iterations=18, sweep=False)
 
 

@@ -52,26 +52,28 @@ def hess_smith(outline: np.ndarray) -> PotentialFlow:
     nodes = outline @ np.array([1, 1j])
     spans, middles = np.diff(nodes), (nodes[1:] + nodes[:-1]) / 2
     tangent = spans / np.abs(spans)
-    _, log_distance, angle = _panel_view(middles, nodes)
+    _, _, log_distance, angle = _panel_view(middles, nodes)
     np.fill_diagonal(angle, -np.pi)
-    # Velocities as (along − i outward) at each middle. A vortex's is a source's turned by 90°.
-    turn = np.conj(tangent)[:, None] * tangent
-    source = (log_distance[:, :-1] - log_distance[:, 1:] + 1j * angle) * turn / (2 * np.pi)
-    induced = np.column_stack([source, 1j * source.sum(axis=1)])
-    stream = np.conj(tangent)[:, None] * np.array([1, 1j])
-    strengths = np.linalg.solve(
-        np.vstack([induced.imag, induced[0].real + induced[-1].real]),
-        -np.vstack([stream.imag, stream[0].real + stream[-1].real]),
+    # A source's velocity along and into the surface at each middle. A vortex's is turned by 90°.
+    frame = np.column_stack([tangent.real, tangent.imag])
+    turned = frame[:, ::-1] * (-1, 1)
+    cos, sin, stretch = frame @ frame.T, turned @ frame.T, -np.diff(log_distance, axis=1)
+    along, inward = stretch * cos - angle * sin, stretch * sin + angle * cos
+    along, inward = (
+        np.column_stack([along, -inward.sum(1)]),
+        np.column_stack([inward, along.sum(1)]),
     )
-    return PotentialFlow(middles, spans, (induced.real @ strengths + stream.real).T)
+    strengths = np.linalg.solve(
+        np.vstack([inward, along[0] + along[-1]]), -np.vstack([turned, frame[0] + frame[-1]])
+    )
+    return PotentialFlow(middles, spans, (along @ strengths + frame).T)
 
 
 def linear_vortex(outline: np.ndarray) -> PotentialFlow:
     """A vortex sheet, linear on each panel, that makes the outline a streamline (Drela 1989)."""
     nodes = outline @ np.array([1, 1j])
     count, length = len(nodes), np.abs(np.diff(nodes))
-    local, log_distance, angle = _panel_view(nodes, nodes)
-    x, y = local.real, local.imag
+    x, y, log_distance, angle = _panel_view(nodes, nodes)
     # The integrals of ln r and of (s / length) ln r along each panel.
     plain = x * log_distance[:, :-1] - (x - length) * log_distance[:, 1:] - length + y * angle
     radial = np.exp(2 * log_distance) * (log_distance / 2 - 0.25)
@@ -106,14 +108,14 @@ def _base_outflow(nodes: np.ndarray) -> np.ndarray:
     return -(outflow.imag * integral.imag + outflow.real * integral.real) / (2 * np.pi)
 
 
-def _panel_view(points: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each point in each panel's frame, ln(distance) to each node, and the angle a panel fills."""
-    offsets = points[:, None] - nodes
-    spans = np.diff(nodes)
-    local = offsets[:, :-1] * np.conj(np.sign(spans))
-    x, y = local.real, local.imag
-    angle = np.arctan2(y * np.abs(spans), x * (x - np.abs(spans)) + y * y)
-    return local, np.log(offsets.real**2 + offsets.imag**2 + 1e-60) / 2, angle
+def _panel_view(points: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each point's x and y in each panel's frame, ln r to each node, and the angle subtended."""
+    dx, dy = points.real[:, None] - nodes.real, points.imag[:, None] - nodes.imag
+    length, tangent = np.abs(np.diff(nodes)), np.sign(np.diff(nodes))
+    cos, sin = tangent.real.copy(), tangent.imag.copy()
+    x, y = dx[:, :-1] * cos + dy[:, :-1] * sin, dy[:, :-1] * cos - dx[:, :-1] * sin
+    square = dx * dx + dy * dy
+    return x, y, np.log(square + 1e-60) / 2, np.arctan2(y * length, square[:, :-1] - x * length)
 
 
 def _stream(alpha: np.ndarray) -> np.ndarray:

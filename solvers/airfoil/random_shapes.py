@@ -9,6 +9,7 @@ from math import comb
 import numpy as np
 
 from flowuq.solvers.airfoil.naca import naca_coordinates
+from flowuq.solvers.airfoil.outline import repanel
 
 _COSINE = (1 - np.cos(np.linspace(0, np.pi, 81))) / 2
 _TABLE_STATIONS = np.r_[0, 1.25, 2.5, 5, 7.5, 10, 15, np.arange(20, 91, 10), 95, 100] / 100
@@ -31,6 +32,27 @@ def random_airfoil(rng: np.random.Generator) -> np.ndarray:
             surface[1:-1, 1] += rng.normal(0, roughness, len(x) - 2) + _waves(rng, x)[1:-1]
         if (upper[1:-1, 1] - lower[1:-1, 1] > 0.5 * half[1:-1]).all():
             return np.vstack([upper[::-1], lower[1:]])
+
+
+def as_published(outline: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The outline as a file might hold it: coarse, read off a drawing, rounded, pinched shut."""
+    fine = repanel(outline, 2000, rng.uniform(0.6, 1)) @ np.array([1, 1j])
+    count = int(np.clip(rng.lognormal(np.log(60), 0.45), 25, 150))
+    index = np.linspace(0, 2000, count).round().astype(int)
+    points, thickness = fine[index], np.abs(fine[index] - fine[2000 - index])
+    noise = 10 ** rng.uniform(-4.8, -3.3) * rng.normal(size=count)
+    # Smaller where points crowd or the surfaces meet, or it would tangle them.
+    room = np.minimum(
+        np.abs(np.gradient(points)) / 25, np.where(points.real > 0.5, thickness / 8, 1)
+    )
+    points = points - 1j * np.sign(np.gradient(points)) * noise.clip(-room, room)
+    if rng.random() < 0.3:
+        points[[0, -1]] = points[[0, -1]].mean()
+    if rng.random() < 0.15:
+        points = points + 1j * rng.normal(0, 0.06) * np.maximum(
+            points.real - rng.uniform(0.7, 0.95), 0
+        )
+    return np.column_stack([points.real, points.imag]).round(rng.integers(4, 6))
 
 
 def _naca_name(rng: np.random.Generator) -> str:

@@ -9,13 +9,11 @@ from flowuq.report.pictures import BLUE, GREY, INK, ORANGE, WIDTH, styled
 
 
 def held_out_figure(table: pd.DataFrame, label: str, most: int) -> Figure:
-    """Figure 3 of Pawar et al.: prediction and truth, in a panel for each of the longest polars."""
-    polars = sorted(
-        table.groupby(["airfoil", "re"]), key=lambda each: (-len(each[1]) // 8, each[0])
-    )
+    """Figure 3 of Pawar et al.: prediction and truth, in a panel for each of `most` polars."""
+    polars = list(table.groupby(["airfoil", "re"], sort=False))[:most]
     with styled():
-        figure, panels = _row(min(most, len(polars)))
-        for axes, ((airfoil, reynolds), rows) in zip(panels, polars, strict=False):
+        figure, panels = _row(len(polars))
+        for axes, ((airfoil, reynolds), rows) in zip(panels, polars, strict=True):
             _band(axes, rows, "mean", "lower", "upper")
             axes.plot(rows["alpha"], rows["truth"], "o", color=INK, ms=3, label="truth")
             axes.set_title(f"{airfoil}, Re {reynolds:.3g}")

@@ -15,15 +15,14 @@ from flowuq.errors import FlowUQError
 from flowuq.models.pgml.predictor import GuidedPredictor
 from flowuq.polars.cases import POINTS, Cases
 from flowuq.polars.envelope import Envelope
-from flowuq.polars.theories import PanelAndBoundaryLayer
+from flowuq.polars.theories import PanelAndBoundaryLayer, panel_lift
 from flowuq.solvers.airfoil.outline import repanel
-from flowuq.solvers.airfoil.panel import hess_smith
 from flowuq.surrogate import Surrogate, check_options, load
 from flowuq.uncertainty.distribution import Distribution
 
 SHIPPED_MODEL = Path(__file__).with_name("model")
 MOST_CASES = 10_000_000
-CHUNK_ROWS = 1024  # small enough that the boundary layer and the networks work in cache
+CHUNK_ROWS = 512  # small enough that the boundary layer and the networks work in cache
 
 
 def polar(
@@ -69,8 +68,7 @@ def polar(
         keys = [name, f"{name}_std", f"{name}_lower", f"{name}_upper"]
         columns |= zip(keys, values.clip(min=0) if name == "cd" else values, strict=True)
         if name == "cl":
-            panels = given if len(given) == POINTS else outline
-            columns["cl_panel"] = hess_smith(panels).loads(angles)[:, 0]
+            columns["cl_panel"] = panel_lift(outline, given, angles)
         columns.setdefault("outside_training", outside)
     return pd.DataFrame(columns)
 

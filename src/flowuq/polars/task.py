@@ -1,5 +1,6 @@
 """`task=polar`: shape, angle and Reynolds number to lift, drag and moment."""
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -70,11 +71,11 @@ class Polar(Task):
     def extra_metrics(self, predictions: xr.Dataset, test: Snapshots) -> dict[str, float]:
         """The first coefficient's scores within ±10° and beyond, and for each of a few airfoils."""
         name = next(name for name in test.layout.variables if name in self.coefficients)
-        table = _first_coefficient(predictions)
+        table = _scored_rows(predictions, 0)
         groups = {"": table}
         if table["airfoil"].nunique() <= MOST_NAMED:
             groups |= {f"_{airfoil}": rows for airfoil, rows in table.groupby("airfoil")}
-        metrics = {}
+        metrics: dict[str, float] = {}
         for airfoil, rows in groups.items():
             within = rows["alpha"].abs() <= ATTACHED
             for band, part in {
@@ -96,12 +97,10 @@ class Polar(Task):
 
         with xr.open_dataset(folder / "predictions.nc", engine="netcdf4") as file:
             predictions = file.load()
-        names = predictions["variable"].values if "variable" in predictions.dims else []
-        tables = {
-            f"{name}: ": _first_coefficient(predictions.sel(variable=[name])) for name in names
-        } or {"": _first_coefficient(predictions)}
+        names = json.loads((folder / "details.json").read_text(encoding="utf-8"))["variables"]
+        tables = {name: _scored_rows(predictions, index) for index, name in enumerate(names)}
         return {
-            f"{name}test airfoils, with the 95% band": held_out_figure(table, name[:2], MOST_NAMED)
+            f"{name} of test airfoils, with its 95% band": held_out_figure(table, name, MOST_NAMED)
             for name, table in tables.items()
             if len(table)
         }
@@ -114,7 +113,6 @@ def _scaling(parameters: np.ndarray) -> Scaling:
     return scaling
 
 
-def _first_coefficient(predictions: xr.Dataset) -> pd.DataFrame:
-    """Its rows that have a true value."""
-    first = predictions.isel(variable=0, point=0, missing_dims="ignore")
-    return first.to_dataframe().dropna(subset="truth")
+def _scored_rows(predictions: xr.Dataset, coefficient: int) -> pd.DataFrame:
+    one = predictions.isel(variable=coefficient, point=0, missing_dims="ignore")
+    return one.to_dataframe().dropna(subset="truth")

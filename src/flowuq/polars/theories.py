@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from flowuq.trainer import Trainer
 
 FEWEST_AIRFOILS = 3
+HESS_SMITH_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,17 @@ class PanelAndBoundaryLayer(AirfoilTheory):
                 np.vstack([flow.lower, flow.upper]).T, np.vstack([-flow.signed, flow.unsigned]).T
             ),
         )
+
+
+def panel_lift(outline: np.ndarray, given: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Hess and Smith's lift, as in the paper, unless a thin trailing edge defeats their method.
+
+    `outline` is `given`, repanelled. One that already has the paper's 200 panels keeps them.
+    """
+    classical = hess_smith(given if given.shape == outline.shape else outline)
+    accurate, probe = _section(outline.tobytes()).flow, np.array([-10, 10])
+    error = np.abs(classical.loads(probe) - accurate.loads(probe))[:, 0].max()
+    return (classical if error < HESS_SMITH_TOLERANCE else accurate).loads(alpha)[:, 0]
 
 
 @lru_cache(maxsize=2**14)

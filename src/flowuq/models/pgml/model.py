@@ -21,9 +21,10 @@ from flowuq.models.pgml.predictor import (
     GuidedEncoder,
     GuidedPredictor,
     MirroredLayers,
+    first_width,
     stacked,
 )
-from flowuq.models.pgml.theory import Theory
+from flowuq.models.pgml.theory import Known, Theory
 from flowuq.models.reduced import Basis
 from flowuq.trainer import Trainer
 from flowuq.uncertainty.calibration import FEW_OUTPUTS, calibrate_each
@@ -68,7 +69,8 @@ class PGML(Network):
     def fit(self, problem: Problem, trainer: Trainer) -> Fit:
         theory = self.theory_class().fit(problem, trainer)
         plain = super().encoder(problem)
-        guide = Guide(theory, plain, problem.reading_scaling, problem.parameter_scaling)
+        scalings = problem.reading_scaling, problem.parameter_scaling
+        guide = Guide(theory, plain, *scalings)
         answers = [
             guide(problem.held_out_inputs[rows])
             for rows in torch.arange(len(problem.blocks)).split(CHUNK_ROWS)
@@ -77,6 +79,10 @@ class PGML(Network):
         features = torch.cat([stacked(answer).flatten(1).T for answer in answers])
         centre, unit, _ = self._scaling(features, None)
         unit = unit.where(unit > 1e-5, 1)
+        if theory(Known(problem.held_out_inputs[:1], *scalings)).inputs is None:
+            # The plain inputs come weighted already, and their faint ones are mostly noise.
+            first = first_width(answers[0])
+            centre[:first], unit[:first] = 0, 1
         low, high = ((end - centre) / unit for end in features.aminmax(dim=0))
         encoder = GuidedEncoder(plain.lags, guide, Scaling(centre, unit), low, high)
 

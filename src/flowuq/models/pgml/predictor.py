@@ -8,7 +8,7 @@ from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs, Scaling
 from flowuq.errors import FlowUQError
-from flowuq.models.layers import Layers
+from flowuq.models.layers import ACTIVATIONS, Layers
 from flowuq.models.network_predictor import Encoder, NetworkPredictor
 from flowuq.models.pgml.theory import Guidance, Known, Theory
 from flowuq.uncertainty.distribution import Distribution
@@ -46,13 +46,17 @@ class Guide:
         return answer
 
 
+def first_width(guidance: Guidance) -> int:
+    return np.asarray(guidance.inputs).shape[1]
+
+
 def stacked(guidance: Guidance) -> Tensor:
     """Inputs and then features, (width, views, rows). A second view is the mirror image."""
     views = [view for view in (guidance, guidance.mirrored) if view]
-    first, (rows, joined) = np.shape(views[0].inputs)[1], views[0].features.shape
+    first, (rows, joined) = first_width(guidance), views[0].features.shape
     values = np.empty((first + joined, len(views), rows), dtype=np.float32)
     for index, view in enumerate(views):
-        values[:first, index], values[first:, index] = np.transpose(view.inputs), view.features.T
+        values[:first, index], values[first:, index] = np.asarray(view.inputs).T, view.features.T
     return torch.from_numpy(values)
 
 
@@ -80,7 +84,7 @@ class GuidedEncoder(Encoder):
         own = values[:, :1]
         beyond = own.clamp(low, high).sub_(own).square_().sum(0).T
         by_row = values.clamp_(low - FARTHEST, high + FARTHEST).permute(2, 0, 1)
-        first = np.shape(guidance.inputs)[1]
+        first = first_width(guidance)
         return by_row[:, :first], by_row[:, first:], beyond
 
 
@@ -93,14 +97,17 @@ class MirroredLayers(Layers):
 
     def __call__(self, features: Tensor, joined: Tensor) -> Tensor:
         rows, _, views = features.shape
-        features, joined = (x.permute(1, 2, 0).flatten(1) for x in (features, joined))
-        if self.join_at == 0:
-            # Joined here, they are copied once and not for each member.
-            features, joined = torch.cat([features, joined]), joined[:0]
-        raw = super().__call__(features.T, joined.T)
-        if views == 1:
-            return raw
-        return raw[:, :rows].addcmul(raw[:, rows:], self.signs.to(raw)) / 2
+        # Rows run along the last axis, which makes layers this narrow twice as fast on a CPU.
+        x, joined = (part.permute(1, 2, 0).flatten(1)[None] for part in (features, joined))
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            if layer:
+                x = ACTIVATIONS[self.activation](x)
+            if layer == self.join_at:
+                x = torch.cat([x, joined.to(x.dtype).expand(len(x), -1, -1)], 1)
+            x = torch.baddbmm(bias.mT, weight.mT, x.expand(len(weight), -1, -1))
+        if views == 2:
+            x = x[..., :rows].addcmul(x[..., rows:], self.signs.to(x)[:, None]) / 2
+        return x.mT
 
 
 @dataclass(frozen=True, eq=False)

@@ -53,7 +53,7 @@ class Muon(torch.optim.AdamW):
     """
 
     def __init__(self, matrices: list[Tensor], rest: list[Tensor], rate: float, decay: float):
-        own = {"params": matrices, "lr": MUON_RATE * rate, "weight_decay": decay}
+        own: dict[str, Any] = {"params": matrices, "lr": MUON_RATE * rate, "weight_decay": decay}
         super().__init__(
             [own, {"params": rest}], rate, betas=(0.9, 0.99), weight_decay=0.0, fused=True
         )
