@@ -35,12 +35,14 @@ class Series:
         return Series(self.readings[rows], self.parameters[rows], time, trajectory)
 
     def followed_by(self, later: "Series") -> "Series":
-        """One record in time, of these rows and then the `later` ones."""
+        """These rows, as the start of the first trajectory of the `later` ones."""
+        runs = later.trajectory
         timed = [] if self.time is None or later.time is None else [self.time, later.time]
         return Series(
             np.concatenate([self.readings, later.readings]),
             np.concatenate([self.parameters, later.parameters]),
             np.concatenate(timed) if timed else None,
+            None if runs is None else np.concatenate([runs[:1].repeat(len(self)), runs]),
         )
 
     @property

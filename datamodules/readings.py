@@ -25,6 +25,8 @@ class Readings:
     """(rows, sensors) float64, NaN where a reading is missing."""
     time: np.ndarray | None
     """(rows,) numbers or datetime64; None without a time column."""
+    trajectory: np.ndarray | None = None
+    """(rows,) integers that step up wherever a `trajectory` column changes."""
 
 
 def read_readings(
@@ -50,9 +52,13 @@ def read_readings(
     values = np.stack([tables.numbers(table, column, origin) for column in columns], axis=1)
     cells = _time_cells(table, columns, origin)
     time = None if cells is None else times.parse_times(cells, origin, step)
+    trajectory, continues = None, np.ones(len(table) - 1, dtype=bool)
+    if (column := tables.find_column(table, "trajectory", origin)) not in (None, *columns):
+        continues = np.diff(pd.factorize(table[column])[0]) == 0
+        trajectory = np.r_[0, (~continues).cumsum()]
     if time is not None and step is not None:
-        _check_spacing(table, time, step, origin)
-    return Readings(values, time)
+        _check_spacing(table, time, continues, step, origin)
+    return Readings(values, time, trajectory)
 
 
 def read_measured(path: Path, time: np.ndarray | None, rows: int) -> pd.DataFrame:
@@ -128,12 +134,15 @@ def _steps(table: pd.DataFrame, names: Sequence[str], origin: str) -> pd.DataFra
     return table.iloc[:end]
 
 
-def _check_spacing(table: pd.DataFrame, time: np.ndarray, step: float, origin: str) -> None:
-    gaps = times.intervals(time)
+def _check_spacing(
+    table: pd.DataFrame, time: np.ndarray, continues: np.ndarray, step: float, origin: str
+) -> None:
+    gaps = np.where(continues, times.intervals(time), step)
     if (backward := gaps <= 0).any():
         raise FlowUQError(
             f"{tables.row_name(table, int(backward.argmax()) + 1, origin)}: the time is not later "
-            "than in the row before. Sort the rows by time, each time once."
+            "than in the row before. Sort the rows by time, each time once, or tell separate runs "
+            "apart with a trajectory column."
         )
     if (off := times.off_step(gaps, step)).any():
         row, dated = int(off.argmax()), time.dtype.kind == "M"

@@ -29,6 +29,7 @@ def fit(
     noise: float = 0.0,
     history: int | None = None,
     time_dim: int | str | None = None,
+    trajectories: int | str | None = None,
     symmetries: Mapping[str, Sequence[str]] | None = None,
     seed: int = 0,
     overrides: Sequence[str] = (),
@@ -39,7 +40,7 @@ def fit(
     `noise` is their standard deviation in the data's units. `overrides` are settings as
     `train.py` takes them, such as "task=forecast".
     """
-    snapshots = _snapshots(data, time_dim)
+    snapshots = _snapshots(data, time_dim, trajectories)
     if symmetries:
         snapshots = replace(
             snapshots, symmetries=config.build(symmetries, "symmetries", Symmetries)
@@ -89,8 +90,14 @@ def place_sensors(
     return recipe.sensors.choose(snapshots, recipe.noise, recipe.split, seed, kept).table(layout)
 
 
-def _snapshots(data: Data, time_dim: int | str | None) -> Snapshots:
-    return data if isinstance(data, Snapshots) else from_xarray(data, time_dim)
+def _snapshots(
+    data: Data, time_dim: int | str | None, trajectories: int | str | None = None
+) -> Snapshots:
+    return (
+        data
+        if isinstance(data, Snapshots)
+        else from_xarray(data, time_dim, trajectories=trajectories)
+    )
 
 
 def _sensors(table: SensorTable, snapshots: Snapshots) -> Sensors:

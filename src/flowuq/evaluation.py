@@ -62,7 +62,7 @@ def evaluate(recipe: Recipe, training: Training, test: Snapshots, path: Path) ->
     time = None if series.time is None else series.time[rows.numpy()]
     results = ResultsFile(path, surrogate.shape, len(rows), time, 0.95, 0)
     for name, labels in examples.labels.items():
-        results.skeleton.coords[name] = (examples.row_name, labels[rows.numpy()])
+        results.coords[name] = (examples.row_name, labels[rows.numpy()])
     with results:
         for chunk, prediction in surrogate.distributions(series, noise, rows):
             truth = examples.truth(chunk)

@@ -1,7 +1,10 @@
 """Predictions on the data's own coordinates: in memory, or streamed to a NetCDF file."""
 
-from contextlib import ExitStack
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,6 +35,19 @@ class Shape:
     def width(self) -> int:
         return self.step_count * self.layout.size
 
+    @cached_property
+    def frame(self) -> xr.DataArray:
+        """One empty frame, for its dimensions, coordinates and units."""
+        return self.layout.unflatten(np.zeros(self.layout.size, dtype=np.float32))
+
+    @cached_property
+    def coords(self) -> xr.Coordinates:
+        return (
+            self.frame.coords.to_dataset()
+            .assign_coords(dict([self.steps] if self.steps else []))
+            .coords
+        )
+
 
 class Results:
     """Collects `mean`, `std`, `lower`, `upper` and the rest, a few rows at a time."""
@@ -41,11 +57,9 @@ class Results:
     ) -> None:
         self.shape, self.rows, self.level, self.samples = shape, rows, level, samples
         self.generator = torch.Generator().manual_seed(0)
-        self.blank = shape.layout.unflatten(np.zeros(shape.layout.size, dtype=np.float32))
-        coords: dict[Any, Any] = {shape.row_name: np.arange(rows) if time is None else time}
-        coords |= dict([shape.steps] if shape.steps else []) | dict(self.blank.coords)
-        self.skeleton = xr.Dataset(coords=coords, attrs={"level": level})
+        self.coords: dict[str, Any] = {} if time is None else {shape.row_name: time}
         self.arrays: dict[str, Any] = {}
+        self.variables: dict[str, xr.Variable] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -69,10 +83,9 @@ class Results:
             if name.startswith("coefficient_"):
                 self._put(name, rows, [*leading, "mode"], values.numpy(), {})
             else:
-                grid = self._on_grid(values)
-                self._put(
-                    name, rows, [*leading, *map(str, self.blank.dims)], grid, self.blank.attrs
-                )
+                frame = self.shape.frame
+                dims = [*leading, *map(str, frame.dims)]
+                self._put(name, rows, dims, self._on_grid(values), frame.attrs)
         flags = outside.numpy().astype(np.int8)
         self._put("outside_training", rows, [self.shape.row_name], flags, {"dtype": "bool"})
 
@@ -81,7 +94,7 @@ class Results:
         if layout.size < layout.valid.size:
             full = values.new_full((*values.shape[:-1], layout.valid.size), torch.nan)
             values = full.masked_scatter_(torch.from_numpy(layout.valid.values.reshape(-1)), values)
-        return values.reshape(*values.shape[:-1], *self.blank.shape).numpy()
+        return values.reshape(*values.shape[:-1], *self.shape.frame.shape).numpy()
 
     def _put(
         self, name: str, rows: slice, dims: list[str], values: np.ndarray, attrs: dict
@@ -97,11 +110,19 @@ class Results:
     ) -> Any:
         attrs = dict(attrs)
         array = np.empty(shape, attrs.pop("dtype", dtype))
-        self.skeleton[name] = xr.Variable(dims, array, attrs)
+        self.variables[name] = xr.Variable(dims, array, attrs)
         return array
 
     def dataset(self) -> xr.Dataset:
-        return self.skeleton
+        dataset = xr.Dataset(self.variables, self.shape.coords, {"level": self.level})
+        rows = {self.shape.row_name: np.arange(self.rows)}
+        return dataset.assign_coords(rows | self.coords)
+
+    def only_row(self) -> xr.Dataset:
+        """The results of a single row, without the dimension of rows."""
+        row = {name: variable[0] for name, variable in self.variables.items()}
+        dataset = xr.Dataset(row, self.shape.coords, {"level": self.level})
+        return dataset.assign_coords({name: values[0] for name, values in self.coords.items()})
 
 
 class ResultsFile(Results):
@@ -116,7 +137,8 @@ class ResultsFile(Results):
 
         with ExitStack() as stack:
             draft = stack.enter_context(replacing(self.path))
-            self.skeleton.to_netcdf(draft, engine="netcdf4")
+            stack.enter_context(_as_os_error(self.path))
+            Results.dataset(self).to_netcdf(draft, engine="netcdf4")
             self.file = stack.enter_context(netCDF4.Dataset(draft, "a"))
             self.file.set_fill_off()
             self.stack = stack.pop_all()
@@ -132,12 +154,34 @@ class ResultsFile(Results):
             if dim not in self.file.dimensions:
                 self.file.createDimension(dim, size)
         variable = self.file.createVariable(name, dtype, dims)
-        variable.setncatts(attrs)
+        located = [
+            str(c)
+            for c, values in self.shape.coords.items()
+            if c not in dims and {*values.dims} <= {*dims}
+        ]
+        variable.setncatts(attrs | ({"coordinates": " ".join(located)} if located else {}))
         variable.set_auto_maskandscale(False)
         return variable
 
     def dataset(self) -> xr.Dataset:
-        dataset = xr.open_dataset(self.path, engine="netcdf4")
+        dataset = open_results(self.path)
         # It reopens itself when read, and meanwhile does not hold the file.
         dataset.close()
         return dataset
+
+
+@contextmanager
+def _as_os_error(path: Path) -> Iterator[None]:
+    """The NetCDF library reports a full disk as a RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not str(error).startswith("NetCDF"):
+            raise
+        raise OSError(f"{path.name} could not be written ({error})") from error
+
+
+def open_results(path: Path) -> xr.Dataset:
+    # Dates before 1582 come back as cftime objects, which is fine and needs no warning.
+    with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):
+        return xr.open_dataset(path, engine="netcdf4", decode_timedelta=False)

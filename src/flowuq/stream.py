@@ -34,11 +34,14 @@ class Stream:
             pd.DataFrame([reading]) if is_named else np.reshape(reading, (1, -1))
         )
         joined = self.history.followed_by(row) if self.history else surrogate.after_tail(row)
-        self.history, self.own_rows = replace(joined, time=None)[-self.memory :], self.own_rows + 1
+        self.history, self.own_rows = (
+            replace(joined, time=None, trajectory=None)[-self.memory :],
+            self.own_rows + 1,
+        )
 
         results = Results(surrogate.shape, 1, row.time, self.level, 0)
         outside = surrogate.outside_training(self.history[-self.own_rows :], self.noise)[-1:]
         last = torch.tensor([len(self.history) - 1])
         for rows, prediction in surrogate.distributions(self.history, self.noise, last):
             results.add(rows, prediction, outside)
-        return results.dataset().isel({surrogate.shape.row_name: 0}, drop=row.time is None)
+        return results.only_row()

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from flowuq import storage
 from flowuq.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.examples import Inputs, OutsideTraining, Scaling, Series
-from flowuq.datamodules.readings import read_readings
+from flowuq.datamodules.readings import Readings, read_readings
 from flowuq.datamodules.snapshots import row_chunks
 from flowuq.errors import FlowUQError
 from flowuq.models.base import ConditioningPredictor, Predictor
@@ -27,7 +28,8 @@ from flowuq.uncertainty.sensing import DRAWS, Gaussian
 
 # Standardised readings are held within this, so that absurd ones still give finite numbers.
 LARGEST_READING = 1e6
-CHUNK_VALUES = 2**21
+# Chunks that fit the processor's cache, unless so few rows would not repay reading the basis.
+CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_ROWS = 2**20, 2**24, 64
 
 ReadingsLike = str | Path | pd.DataFrame | xr.DataArray | np.ndarray
 
@@ -91,18 +93,16 @@ class Surrogate:
 
     def series(self, readings: ReadingsLike) -> Series:
         names = [*self.sensor_names, *self.parameter_names]
+        step = self.time_step if self.predictor.lags > 1 else None
         if isinstance(readings, xr.DataArray) and readings.ndim == 2:
-            table = pd.DataFrame(readings.to_pandas())
-            is_named = (
-                readings.dims[1] in readings.indexes and table.columns.inferred_type == "string"
-            )
-            readings = (
-                table if is_named else _numbered(table.to_numpy(), names).set_axis(table.index)
-            )
-        if not isinstance(readings, str | Path | pd.DataFrame):
-            readings = _numbered(np.asarray(readings), names)
-        source = readings if isinstance(readings, pd.DataFrame) else Path(readings)
-        read = read_readings(source, names, self.time_step if self.predictor.lags > 1 else None)
+            readings = pd.DataFrame(readings.to_pandas())
+            if readings.columns.inferred_type != "string":
+                readings = pd.DataFrame(_in_order(readings, names), readings.index, names)
+        if isinstance(readings, str | Path | pd.DataFrame):
+            source = readings if isinstance(readings, pd.DataFrame) else Path(readings)
+            read = read_readings(source, names, step)
+        else:
+            read = Readings(_in_order(readings, names), None)
         values, parameters = np.split(read.values, [len(self.sensor_names)], axis=1)
         if np.isnan(parameters).any():
             row, column = np.argwhere(np.isnan(parameters))[0]
@@ -112,7 +112,7 @@ class Surrogate:
             if "time" in self.parameter_names
             else read.time
         )
-        return Series(values, parameters, time)
+        return Series(values, parameters, time, read.trajectory)
 
     def outside_training(self, series: Series, noise: float | np.ndarray | None = None) -> Tensor:
         """(rows,): whether each row is unlike any in training."""
@@ -135,7 +135,8 @@ class Surrogate:
         is_poor = bool(extra.any() or readings.isnan().any())
         is_poor &= not isinstance(self.predictor, ConditioningPredictor)
         width = max(self.shape.width * (1 + samples + DRAWS * is_poor), 1024)
-        for chunk in row_chunks(len(rows), width, CHUNK_VALUES):
+        values = min(max(CHUNK_VALUES, FEWEST_ROWS * self.shape.width), LARGEST_CHUNK_VALUES)
+        for chunk in row_chunks(len(rows), width, values):
             inputs = Inputs.gather(readings, depth, parameters, rows[chunk], self.predictor.lags)
             yield chunk, self.physical(self._standardised_prediction(inputs, extra))
 
@@ -204,14 +205,14 @@ def check_options(level: float, noise: float | None, samples: int) -> None:
         raise FlowUQError(f"The number of samples is {samples}. Give 0 to 10,000.")
 
 
-def _numbered(values: np.ndarray, names: list[str]) -> pd.DataFrame:
-    values = np.atleast_2d(values)
-    if values.ndim != 2 or values.shape[1] != len(names):
+def _in_order(readings: ArrayLike, names: list[str]) -> np.ndarray:
+    values = np.atleast_2d(np.asarray(readings, dtype=float))
+    if values.ndim != 2 or values.shape[1] != len(names) or not len(values):
         raise FlowUQError(
             f"The readings have shape {values.shape}. Give (rows, {len(names)}), with the columns "
             f"in the order {', '.join(names)}."
         )
-    return pd.DataFrame(values, columns=names)
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def load(folder: str | Path) -> Surrogate:

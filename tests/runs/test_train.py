@@ -159,3 +159,12 @@ def test_sea_temperature_is_covered_past_its_training_period(reference_data, tmp
     _, metrics = job.train(*config.compose(settings))
     assert metrics["rel_l2_fluct"] < 0.255  # PySHRED's best on these sensors
     assert 0.93 < metrics["coverage_95"] < 0.97
+
+
+def test_readings_of_several_trajectories_keep_their_histories_apart(train, make_flow, tmp_path):
+    runs = xr.concat([make_flow(30, seed=seed) for seed in range(8)], "run")
+    run, _ = train(tmp_path, runs, "dataset.trajectories=run", "split.test=2")
+    main(["predict", str(run), str(run / "readings.csv"), "-o", str(tmp_path / "field.nc")])
+    field = xr.load_dataset(tmp_path / "field.nc")
+    xr.testing.assert_allclose(field, xr.load_dataset(run / "predictions.nc").drop_vars("truth"))
+    assert field["std"][30].mean() > 1.2 * field["std"][29].mean()

@@ -34,7 +34,7 @@ class LinearExpert(Expert):
     bias: Tensor
 
     def __call__(self, inputs: Inputs) -> Tensor:
-        return torch.addmm(self.bias, inputs.flat(self.lags), self.weights)
+        return torch.addmm(self.bias, inputs.flat(self.lags).to(self.bias.dtype), self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,5 +48,7 @@ class KernelExpert(Expert):
     bias: Tensor
 
     def __call__(self, inputs: Inputs) -> Tensor:
-        distances = square_distances(inputs.flat(self.lags) * self.stretch, self.centres)
+        distances = square_distances(
+            inputs.flat(self.lags).to(self.bias.dtype) * self.stretch, self.centres
+        )
         return torch.addmm(self.bias, distances.neg_().exp_(), self.weights)

@@ -72,7 +72,7 @@ class Stack(Predictor):
             rung, own = self.rungs[level], levels == level
             some = inputs[own]
             predictions = [known[i][own] if known else self.experts[i](some) for i in rung.experts]
-            blended = rung.blend(torch.stack(predictions)[..., self.outputs])
+            blended = rung.blend(torch.stack(predictions)[..., self.outputs].double())
             mean[own], factor[own], share[own] = (part.float() for part in blended)
 
         def gaussian(loc: Tensor, stds: list[Tensor]) -> Distribution:

@@ -1,12 +1,13 @@
 """Weights the experts, and picks the rank and the history, by errors on held-out blocks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from flowuq.datamodules.examples import Inputs
 from flowuq.datamodules.problem import Problem
 from flowuq.datamodules.snapshots import row_chunks
 from flowuq.models.base import Fit
@@ -20,6 +21,7 @@ EVENNESS = 0.01
 LEAST_WEIGHT = 0.03
 RANK_TOLERANCE = 1e-3
 MOST_ROWS = 4096
+ROUND_OFF = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,12 +93,24 @@ def stack(
                 float(apart.mean()),
             )
         )
-    predictor = Stack(longest, tuple(c.expert for c in chosen), tuple(rungs), outputs, basis.modes)
+    some = problem.held_out_inputs[evenly(len(depth), 64)]
+    tolerance = ROUND_OFF * float(rungs[-1].coefficient_std.norm())
+    experts = tuple(_single_precision(c.expert, some, tolerance) for c in chosen)
+    predictor = Stack(longest, experts, tuple(rungs), outputs, basis.modes)
 
     def held_out(rows: Tensor) -> Distribution:
         return predictor(problem.held_out_inputs[rows], [c.held_out[rows] for c in chosen])
 
     return Fit(predictor, held_out, choices=_choices(rungs[-1], chosen, rank))
+
+
+def _single_precision(expert: Any, inputs: Inputs, tolerance: float) -> Expert:
+    """The expert in float32, twice as fast and half the size, if that changes next to nothing."""
+    tensors = {
+        name: value.float() for name, value in vars(expert).items() if torch.is_tensor(value)
+    }
+    single = replace(expert, **tensors)
+    return single if (single(inputs) - expert(inputs)).norm(dim=1).max() < tolerance else expert
 
 
 def _field_std(errors: Tensor, basis: Basis) -> Tensor:

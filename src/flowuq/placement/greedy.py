@@ -54,13 +54,13 @@ def greedy(survey: Survey, sites: Sites, count: int) -> None:
 
 
 class _Regression:
-    """M and, for each candidate's present reading x, xᵀMx and AᵀMx."""
+    """M = I − explainedᵀ·explained and, for each candidate's present reading x, xᵀMx and AᵀMx."""
 
     def __init__(self, survey: Survey, columns: np.ndarray, windows: Tensor, field: Tensor) -> None:
         frames = Frames.of(survey.sensed.values, survey.sensed.layout, columns)
         self.readings = torch.nn.functional.pad(frames[:, :].nan_to_num_(), (0, 0, 0, 1))
         self.windows, self.field, self.present = windows, field, self.readings[windows[0]]
-        self.maker = torch.eye(len(field))
+        self.explained = field.new_zeros(0, len(field))
         self.remaining, self.overlap = self.present.square().sum(0), field.T @ self.present
         noise = torch.from_numpy(survey.noise_std[columns]).float() / frames.scaling.unit
         self.ridge = len(field) * (noise.square() + 1e-6) + RIDGE * self.remaining
@@ -68,7 +68,7 @@ class _Regression:
     def _normal_equations(self, picks: Tensor) -> tuple[Tensor, Tensor]:
         """xᵀM, (picks, lags, rows), and λ + xᵀMx for each pick's lagged readings."""
         x = self.readings[:, picks].T[:, self.windows]
-        unexplained = x @ self.maker
+        unexplained = x - x @ self.explained.T @ self.explained
         return unexplained, unexplained @ x.mT + self.ridge[picks, None, None] * torch.eye(
             x.shape[1]
         )
@@ -78,10 +78,12 @@ class _Regression:
         update = torch.linalg.solve_triangular(
             torch.linalg.cholesky(gram[0]), unexplained[0], upper=False
         )
-        seen, explained = update @ self.present, update @ self.field
-        self.maker.addmm_(update.T, update, alpha=-1)
+        seen, gained = update @ self.present, update @ self.field
+        self.explained = torch.cat([self.explained, update])
+        if len(self.explained) > 2 * len(self.field):
+            self.explained = torch.linalg.qr(self.explained, mode="r").R
         self.remaining.sub_(seen.square().sum(0)).clamp_(min=0)
-        self.overlap.addmm_(explained.T, seen, alpha=-1)
+        self.overlap.addmm_(gained.T, seen, alpha=-1)
 
     def best(self, free: Tensor) -> int:
         """Screens all by their present reading, then scores a shortlist with its history."""

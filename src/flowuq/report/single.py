@@ -11,6 +11,7 @@ from flowuq.report.finished import FinishedRun
 from flowuq.report.page import headline, write_page
 from flowuq.report.pictures import Picture, styled
 from flowuq.report.predictions import prediction_pictures
+from flowuq.results import open_results
 
 WIDE = ("field", "traces", "coefficients", "task")
 
@@ -22,7 +23,7 @@ def draw_run(folder: Path, task: Task) -> list[Picture]:
     if path.exists():
         for number, (title, figure) in enumerate(task.figures(folder).items(), 1):
             pictures.append(Picture.of(f"task_{number}", title, figure))
-        with styled(), xr.open_dataset(path, engine="netcdf4", decode_timedelta=False) as file:
+        with styled(), open_results(path) as file:
             predictions = _in_order(file)
             pictures = pictures or list(prediction_pictures(run, predictions))
             pictures += score_pictures(run, predictions)
