@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowuq.chunks import row_chunks
 from flowuq.datamodules.layout import Layout
-from flowuq.datamodules.snapshots import row_chunks
 from flowuq.errors import FlowUQError
 
 OutsideTraining = Callable[[Tensor, Tensor, Tensor], Tensor]

@@ -9,8 +9,9 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
+from flowuq.chunks import row_chunks
 from flowuq.datamodules.examples import Frames
-from flowuq.datamodules.snapshots import Snapshots, row_chunks
+from flowuq.datamodules.snapshots import Snapshots
 from flowuq.settings import Settings
 
 

@@ -8,11 +8,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from flowuq.chunks import row_chunks
 from flowuq.datamodules.backcast import lead_in
 from flowuq.datamodules.examples import Examples, Frames, Inputs, Scaling, Targets
 from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.sensors import Sensors
-from flowuq.datamodules.snapshots import Snapshots, allocate, row_chunks
+from flowuq.datamodules.snapshots import Snapshots, allocate
 from flowuq.datamodules.split import Split
 from flowuq.errors import FlowUQError
 from flowuq.pod import decompose

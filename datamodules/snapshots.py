@@ -4,7 +4,7 @@ import math
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -12,23 +12,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from flowuq.chunks import row_chunks
 from flowuq.datamodules.layout import Layout
 from flowuq.errors import FlowUQError
 from flowuq.settings import Settings
 
-CHUNK_VALUES = 2**23
 IN_MEMORY_BYTES = 2**30
 MAX_SNAPSHOTS = 1_000_000
 MAX_POINTS = 20_000_000
 FILL_ABOVE = 1e30
 """Larger magnitudes are infinities or undeclared fill values, such as NetCDF's 9.97e36."""
-
-
-def row_chunks(rows: int, width: int, values: int = CHUNK_VALUES) -> Iterator[slice]:
-    """Slices of a (rows, width) matrix that each hold about `values` numbers."""
-    step = max(1, values // max(1, width))
-    for start in range(0, rows, step):
-        yield slice(start, min(rows, start + step))
 
 
 @dataclass(frozen=True)

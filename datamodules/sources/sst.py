@@ -10,9 +10,10 @@ import numpy as np
 import xarray as xr
 from pydantic import NonNegativeInt, PositiveInt
 
+from flowuq.chunks import row_chunks
 from flowuq.console import progress
 from flowuq.datamodules.cache import cache_folder
-from flowuq.datamodules.snapshots import Snapshots, Source, row_chunks
+from flowuq.datamodules.snapshots import Snapshots, Source
 from flowuq.errors import FlowUQError
 
 MASK_FILE = "lsmask.nc"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from flowuq.surrogate import Surrogate
 from flowuq.training import Recipe
 
 Data = xr.DataArray | xr.Dataset | np.ndarray | Snapshots
-SensorTable = pd.DataFrame | Mapping[str, Sequence[Any]] | str | Path
+SensorTable: TypeAlias = pd.DataFrame | Mapping[str, Sequence[Any]] | str | Path
 
 
 def fit(

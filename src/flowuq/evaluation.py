@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowuq.chunks import row_chunks
 from flowuq.datamodules.examples import Examples, Series
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.problem import seeded
-from flowuq.datamodules.snapshots import Snapshots, row_chunks
+from flowuq.datamodules.snapshots import Snapshots
 from flowuq.models.gappy_pod import GappyPOD
 from flowuq.models.reduced import reduce
 from flowuq.results import ResultsFile
@@ -84,7 +85,7 @@ def evaluate(recipe: Recipe, training: Training, test: Snapshots, path: Path) ->
                 if not math.isnan(own[key])
             }
     metrics |= recipe.task.extra_metrics(results.dataset(), test)
-    details = {
+    details: dict[str, Any] = {
         "calibration_curve": {
             "nominal": LEVELS[:-1].tolist(),
             "observed": scores.coverage_curve()[:-1].tolist(),

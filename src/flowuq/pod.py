@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from flowuq.datamodules.snapshots import row_chunks
+from flowuq.chunks import row_chunks
 
 OVERSAMPLING = 16
 POWER_ITERATIONS = 3

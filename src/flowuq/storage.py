@@ -139,7 +139,7 @@ def _stored_class(name: str) -> Any:
             f"This model needs the module {module_name}, which flowuq does not import on a file's "
             f"word. If you trust it, import it first, or pass --import {module_name}."
         )
-    found = vars(module).get(class_name)
+    found: Any = vars(module).get(class_name)
     is_class = (
         isinstance(found, type)
         and dataclasses.is_dataclass(found)

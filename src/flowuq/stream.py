@@ -31,7 +31,7 @@ class Stream:
         surrogate = self.surrogate
         is_named = isinstance(reading, Mapping | pd.Series)
         row = surrogate.series(
-            pd.DataFrame([reading]) if is_named else np.reshape(reading, (1, -1))
+            pd.DataFrame([reading]) if is_named else np.asarray(reading).reshape(1, -1)
         )
         joined = self.history.followed_by(row) if self.history else surrogate.after_tail(row)
         self.history, self.own_rows = (

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from flowuq import storage
+from flowuq.chunks import row_chunks
 from flowuq.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.examples import Inputs, OutsideTraining, Scaling, Series
 from flowuq.datamodules.readings import Readings, read_readings
-from flowuq.datamodules.snapshots import row_chunks
 from flowuq.errors import FlowUQError
 from flowuq.models.base import ConditioningPredictor, Predictor
 from flowuq.results import Results, ResultsFile, Shape
@@ -31,7 +32,7 @@ LARGEST_READING = 1e6
 # Chunks that fit the processor's cache, unless so few rows would not repay reading the basis.
 CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_ROWS = 2**20, 2**24, 64
 
-ReadingsLike = str | Path | pd.DataFrame | xr.DataArray | np.ndarray
+ReadingsLike: TypeAlias = str | Path | pd.DataFrame | xr.DataArray | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +96,11 @@ class Surrogate:
         names = [*self.sensor_names, *self.parameter_names]
         step = self.time_step if self.predictor.lags > 1 else None
         if isinstance(readings, xr.DataArray) and readings.ndim == 2:
-            readings = pd.DataFrame(readings.to_pandas())
-            if readings.columns.inferred_type != "string":
-                readings = pd.DataFrame(_in_order(readings, names), readings.index, names)
+            table = pd.DataFrame(readings.to_pandas())
+            is_named = table.columns.inferred_type == "string"
+            readings = (
+                table if is_named else pd.DataFrame(_in_order(table, names), table.index, names)
+            )
         if isinstance(readings, str | Path | pd.DataFrame):
             source = readings if isinstance(readings, pd.DataFrame) else Path(readings)
             read = read_readings(source, names, step)

@@ -79,7 +79,9 @@ def run(options: argparse.Namespace) -> None:
             "includes them. Raise --count."
         )
     sensors = recipe.sensors.choose(snapshots, recipe.noise, recipe.split, recipe.seed, kept)
-    curve = error_curve(snapshots, sensors, recipe)
+    curve = error_curve(
+        snapshots, sensors, recipe.noise, recipe.split, recipe.sensors.history, recipe.seed
+    )
     write_sensors(out, sensors, layout)
     tables.write_table(table, curve)
     plot_curve(curve, plot)

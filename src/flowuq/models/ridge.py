@@ -64,10 +64,7 @@ class Regression:
         whole = moments(torch.ones_like(weights, dtype=torch.bool))
         errors, folds = truth.new_zeros(len(ridges), truth.shape[1]), []
         for kept, out in zip(fitted, held, strict=True):
-            if not out.any():
-                continue
-            if not kept.any():
-                folds.append((out, None))
+            if not (out.any() and kept.any()):
                 continue
             x, y, variances, axes, cross = spectrum(
                 [a - b for a, b in zip(whole, moments(~kept), strict=True)]
@@ -76,15 +73,13 @@ class Regression:
             scored = evenly(len(turned), MOST_SCORED_ROWS)
             predicted = (turned[scored] / (variances + ridges[:, None, None])) @ cross
             errors += weights[out][scored] @ (predicted + (y - truth[out][scored])).square_()
-            folds.append((out, (turned, y, variances, cross)))
+            folds.append((out, turned, y, variances, cross))
         by_band = errors.new_zeros(len(ridges), int(band.max()) + 1).index_add_(1, band, errors)
         ridge = ridges[by_band.argmin(0)][band]
 
         predictions = torch.zeros_like(truth)
-        for out, fold in folds:
-            if fold:
-                turned, y, variances, cross = fold
-                predictions[out] = turned @ (cross / (variances[:, None] + ridge)) + y
+        for out, turned, y, variances, cross in folds:
+            predictions[out] = turned @ (cross / (variances[:, None] + ridge)) + y
         held_out = torch.zeros(len(self.problem.blocks), truth.shape[1], dtype=torch.float64)
         held_out[self.rows] = predictions.cpu()
         x, y, variances, axes, cross = spectrum(whole)

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowuq.chunks import row_chunks
 from flowuq.datamodules.examples import Inputs
 from flowuq.datamodules.problem import Problem
-from flowuq.datamodules.snapshots import row_chunks
 from flowuq.models.base import Fit
 from flowuq.models.reduced import LEAST_VARIANCE, Basis, Reduction
 from flowuq.models.stack import Expert, Rung, Stack, blend

@@ -6,17 +6,21 @@ import numpy as np
 import pandas as pd
 
 from flowuq.atomic import replacing
+from flowuq.chunks import row_chunks
 from flowuq.console import progress
+from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.sensors import Sensors
-from flowuq.datamodules.snapshots import Snapshots, row_chunks
+from flowuq.datamodules.snapshots import Snapshots
+from flowuq.datamodules.split import Split
 from flowuq.placement.plan import quick_fit
 from flowuq.sampling import evenly
-from flowuq.training import Recipe
 
 MOST_COUNTS = 10
 
 
-def error_curve(snapshots: Snapshots, sensors: Sensors, recipe: Recipe) -> pd.DataFrame:
+def error_curve(
+    snapshots: Snapshots, sensors: Sensors, noise: Noise, split: Split, history: int, seed: int
+) -> pd.DataFrame:
     """`rmse` and `rel_l2_fluct` of a quick model on the first few `sensors`, for several counts."""
     total = len(sensors.names)
     spacing = np.geomspace if total > MOST_COUNTS else np.linspace
@@ -25,9 +29,7 @@ def error_curve(snapshots: Snapshots, sensors: Sensors, recipe: Recipe) -> pd.Da
     with progress("Estimating errors", len(counts)) as done:
         for count in counts:
             first = Sensors(sensors.names[:count], sensors.columns[:count])
-            problem, fit = quick_fit(
-                snapshots, first, recipe.noise, recipe.split, recipe.sensors.history, recipe.seed
-            )
+            problem, fit = quick_fit(snapshots, first, noise, split, history, seed)
             rows, unit = (
                 evenly(len(problem.blocks), 256),
                 problem.targets.frames.scaling.unit.double(),

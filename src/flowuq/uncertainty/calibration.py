@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowuq.chunks import row_chunks
 from flowuq.datamodules.examples import Targets
-from flowuq.datamodules.snapshots import row_chunks
 from flowuq.pod import leading_modes
 from flowuq.sampling import evenly
 from flowuq.uncertainty.distribution import Distribution

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from flowuq.chunks import row_chunks
 from flowuq.datamodules.examples import Frames, Inputs, Scaling, Targets
-from flowuq.datamodules.snapshots import allocate, row_chunks
+from flowuq.datamodules.snapshots import allocate
 from flowuq.models.base import Fit, Model, Predictor
 from flowuq.models.symmetry.canvas import Canvas
 from flowuq.models.symmetry.drift import Phases, fit_drift

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from flowuq.chunks import row_chunks
 from flowuq.console import progress
 from flowuq.datamodules.examples import Inputs
-from flowuq.datamodules.snapshots import row_chunks
 from flowuq.models.base import ConditioningPredictor, Fit
 from flowuq.models.symmetry.canvas import Canvas
 from flowuq.models.symmetry.posterior import Observations, Posterior, posteriors

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flowuq.datamodules.snapshots import row_chunks
+from flowuq.chunks import row_chunks
 from flowuq.models.symmetry.group import GridGroup
 from flowuq.models.symmetry.templates import Templates
 from flowuq.sampling import evenly
