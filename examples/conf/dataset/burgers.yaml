@@ -1,0 +1,2 @@
+_target_: burgers.Burgers
+viscosity: 0.05

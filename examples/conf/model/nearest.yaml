@@ -1,0 +1,2 @@
+_target_: burgers.Nearest
+count: 4
