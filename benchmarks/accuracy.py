@@ -1,0 +1,181 @@
+"""Errors and coverage on published data: `python benchmarks/accuracy.py [PART ...]`.
+
+The parts are `defaults`, `placed`, `robustness`, `forecast`, `added` and `peers`.
+"""
+
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from cases import CASES, Case, print_row, relative_error
+from peers import pysensors_fields, train_pyshred
+
+from flowuq.console import console
+from flowuq.evaluation import evaluate
+from flowuq.uncertainty.distribution import Distribution
+from flowuq.uncertainty.metrics import Scores
+
+SEEDS = (0, 1, 2)
+COLUMNS = ("rel_l2_fluct", "crps", "coverage_50", "coverage_95", "outside_training", "seconds")
+
+
+def scored(case: Case, *overrides: str, placed: bool = False, split=None):
+    experiment = case.experiment(*overrides, placed=placed)
+    snapshots, test = split or case.split()
+    training = experiment.train(snapshots)
+    with tempfile.TemporaryDirectory() as folder:
+        evaluation = evaluate(experiment, training, test, Path(folder) / "predictions.nc")
+    return evaluation.metrics | {"seconds": training.seconds}, evaluation.details, training
+
+
+def averaged(label: str, case: Case, *overrides: str, placed: bool = False, seeds=SEEDS) -> None:
+    split = case.split()
+    runs = [scored(case, *overrides, f"seed={s}", placed=placed, split=split)[0] for s in seeds]
+    print_row(label, *(f"{np.mean([run[name] for run in runs]):.4g}" for name in COLUMNS))
+
+
+def defaults() -> None:
+    print_row("case", *COLUMNS)
+    for name, case in CASES.items():
+        averaged(name, case)
+    for model in ("gp", "pnn", "mdn", "ensemble", "gappy_pod"):
+        averaged(f"sst, {model}", CASES["sst"], f"model={model}", seeds=(0,))
+
+
+def placed() -> None:
+    print_row("case, greedy sensors", *COLUMNS)
+    for name in ("sst", "jet"):
+        for count in (10, 5):
+            averaged(f"{name}, {count}", CASES[name], f"sensors.count={count}", placed=True)
+
+
+def added() -> None:
+    print_row("five more sea sensors", *COLUMNS)
+    for method, seeds in {"random": range(10), "uncertainty": (0,), "greedy": (0,)}.items():
+        averaged(
+            method,
+            CASES["sst"],
+            "model=gp",
+            "sensors.add=5",
+            f"sensors.add_by={method}",
+            seeds=seeds,
+        )
+
+
+def robustness() -> None:
+    case, rng = CASES["sst"], np.random.default_rng(0)
+    snapshots, test = case.split()
+    training = case.experiment().train(snapshots)
+    model, truth = training.surrogate, torch.from_numpy(test.values)
+    series = case.experiment().task.examples(test, training.sensors).series
+
+    def score(readings: np.ndarray, noise: float | None = None) -> list[float]:
+        scores, given = Scores(model.target_scaling.centre), replace(series, readings=readings)
+        for rows, prediction in model.distributions(given, noise):
+            scores.add(prediction, truth[rows])
+        names = ("rel_l2_fluct", "interval_width_95", "coverage_95")
+        flagged = float(model.outside_training(given, noise).float().mean())
+        return [*(scores.summary()[name] for name in names), flagged]
+
+    print_row(
+        "sst readings", "rel_l2_fluct", "interval_width_95", "coverage_95", "outside_training"
+    )
+    print_row("as trained", *score(series.readings))
+    dead = [score(np.where(rng.permutation(10) < 3, np.nan, series.readings)) for _ in range(8)]
+    print_row("3 of 10 dead, mean of 8 choices", *np.mean(dead, axis=0))
+    print_row("3 of 10 dead, least covered", *min(dead, key=lambda row: row[2]))
+    print_row(
+        "0.5 K of declared noise",
+        *score(series.readings + rng.normal(0, 0.5, series.readings.shape), 0.5),
+    )
+    print_row("in kelvin", *score(series.readings + 273.15))
+    generator, chunks = torch.Generator().manual_seed(0), model.distributions(series, samples=200)
+    means = torch.cat([prediction.sample(200, generator).mean(2) for _, prediction in chunks])
+    inside = (means.quantile(0.025, 1) < truth.mean(1)) & (truth.mean(1) < means.quantile(0.975, 1))
+    print(f"The 95% interval of the ocean-wide mean covers {inside.float().mean():.3f}.")
+
+
+def forecast(horizon: int = 12) -> None:
+    """Against Gaussians round the monthly mean, and round today's reconstruction held still."""
+    case = CASES["sst"]
+    snapshots, test = split = case.split()
+    _, details, _ = scored(case, "task=forecast", f"task.horizon={horizon}", split=split)
+    now = case.experiment().train(snapshots)
+    series = case.experiment().task.examples(test, now.sensors).series
+    today = torch.cat([prediction.mean for _, prediction in now.surrogate.distributions(series)])
+    scaling = now.surrogate.target_scaling
+    past, future = torch.from_numpy(snapshots.values), torch.from_numpy(test.values)
+    past_estimate = now.fit.held_out(torch.arange(len(past))).mean * scaling.unit + scaling.centre
+    months, origins = past.unflatten(0, (-1, 12)), len(future) - horizon
+
+    def crps(mean: torch.Tensor, variance: torch.Tensor, truth: torch.Tensor) -> float:
+        return float(Distribution.gaussian(mean, variance + 1e-8).crps(truth).mean())
+
+    print_row("lead", "crps", "coverage_95", "crps of climatology", "crps of holding today's field")
+    for lead, ours in enumerate(details["by_step"], 1):
+        truth, month = future[lead : lead + origins], (torch.arange(origins) + lead) % 12
+        held = (past[lead:] - past_estimate[:-lead]).square().mean(0)
+        climatology = crps(months.mean(0)[month], months.var(0)[month], truth)
+        print_row(
+            lead, ours["crps"], ours["coverage_95"], climatology, crps(today[:origins], held, truth)
+        )
+
+
+def peers() -> None:
+    """Peers get their best setting by test error. Times are for that setting alone."""
+    print_row("case", "method", "rel_l2_fluct", "crps", "coverage_95", "seconds")
+    for name in ("sst", "wake", "jet"):
+        case = CASES[name]
+        snapshots, test = split = case.split()
+        columns = case.experiment().place(snapshots).columns
+        readings = np.concatenate([snapshots.values[:, columns], test.values[:, columns]])
+        for label, sensors in {
+            "PySensors": columns,
+            "PySensors, own sensors": len(columns),
+        }.items():
+            fields = pysensors_fields(snapshots.values, test.values, sensors, case.noise)
+            print_row(
+                name, label, min(relative_error(f, snapshots, test) for f in fields), "", "", ""
+            )
+        train_pyshred(snapshots.values, readings[: -case.test], 2, epochs=1)  # pays for its imports
+        tried = []
+        for lags in (12, 24, 52):
+            start = time.perf_counter()
+            predict = train_pyshred(snapshots.values, readings[: -case.test], lags)
+            seconds = time.perf_counter() - start
+            tried.append(
+                (relative_error(predict(readings)[-case.test :], snapshots, test), seconds)
+            )
+        print_row(name, "PySHRED", min(tried)[0], "", "", min(tried)[1])
+        dense = [
+            "model=paper_pnn",
+            "calibrate=false",
+            "model.patience=20",
+            "trainer.max_time=00:00:01:00",
+        ]
+        quick = ["model=gp", "model.widths=[4]", "sensors.history=11"]
+        for label, overrides in {
+            "the paper's PNN": dense,
+            "auto": [],
+            "gp": ["model=gp"],
+            "short gp": quick,
+        }.items():
+            metrics = scored(case, *overrides, split=split)[0]
+            print_row(
+                name,
+                label,
+                *(metrics[key] for key in ("rel_l2_fluct", "crps", "coverage_95", "seconds")),
+            )
+
+
+if __name__ == "__main__":
+    console.quiet = True
+    parts = (defaults, placed, robustness, forecast, added, peers)
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            part()
+            print()
