@@ -31,6 +31,14 @@ if TYPE_CHECKING:
 
     from flowuq.sweep.search import Search
 
+JOB_ENVIRONMENT = {
+    # The usual check starts CUDA, which a forked process cannot then use.
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+    # glibc keeps freed tensors for the next step, and does not fault their pages in afresh.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+}
+
 
 @dataclass(frozen=True)
 class Worker:
@@ -61,7 +69,7 @@ class Worker:
         job = self.folder.job(name)
         assert job is not None
         trainer = job.settings["trainer"]
-        environment = thread_limits(self.shares.threads) | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+        environment = thread_limits(self.shares.threads) | JOB_ENVIRONMENT
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(self.preload)
         with ExitStack() as held:
