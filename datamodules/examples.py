@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from flowuq.chunks import row_chunks
+from flowuq.datamodules import times
 from flowuq.datamodules.layout import Layout
 from flowuq.errors import FlowUQError
 
@@ -47,13 +48,16 @@ class Series:
 
     @property
     def depth(self) -> Tensor:
-        return trajectory_depth(len(self), self.trajectory)
+        return history_depth(len(self), self.trajectory, self.time)
 
 
-def trajectory_depth(rows: int, trajectory: np.ndarray | None) -> Tensor:
-    """(rows,): how many rows of its own trajectory end at each row."""
-    row = np.arange(rows)
-    starts = 0 if trajectory is None else np.diff(trajectory, prepend=-1) != 0
+def history_depth(rows: int, trajectory: np.ndarray | None, time: np.ndarray | None) -> Tensor:
+    """(rows,): how many rows end at each row with no new trajectory or skipped step among them."""
+    row, starts = np.arange(rows), np.zeros(rows, dtype=bool)
+    if trajectory is not None:
+        starts[1:] = np.diff(trajectory) != 0
+    if time is not None and (step := times.time_step(time)):
+        starts[1:] |= times.intervals(time) > 1.5 * step
     return torch.from_numpy(row + 1 - np.maximum.accumulate(row * starts))
 
 

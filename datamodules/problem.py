@@ -52,7 +52,7 @@ class Problem:
     def _series(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Readings, depth and parameters, after any lead-in, and each example's row in them."""
         series = self.examples.series
-        steps = self.lags - 1 if self.in_time else 0
+        steps = self.lags - 1 if series.depth[-1] == len(series) else 0
         before = lead_in(self.readings, self.noise_std, steps)
         parameters = self.parameter_scaling(series.parameters)
         return (
@@ -71,7 +71,8 @@ class Problem:
     @cached_property
     def in_time(self) -> bool:
         """Whether the rows are one record in time, and not separate trajectories."""
-        return int(self.examples.series.depth.max()) == len(self.readings)
+        runs = self.examples.series.trajectory
+        return runs is None or bool(runs[0] == runs[-1])
 
     @cached_property
     def held(self) -> Tensor:

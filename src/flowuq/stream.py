@@ -24,7 +24,7 @@ class Stream:
         self.history: Series | None = None
         self.own_rows = 0
         stuck_after = getattr(surrogate.novelty, "stuck_after", torch.zeros(0))
-        self.memory = max([surrogate.predictor.lags, *stuck_after.tolist()])
+        self.memory = max([surrogate.lags, *stuck_after.tolist()])
 
     def __call__(self, reading: Mapping[str, Any] | pd.Series | np.ndarray) -> xr.Dataset:
         """The field for the next step's reading: values by sensor name, or in sensor order."""

@@ -48,11 +48,18 @@ class Surrogate:
     predictor: Predictor
     calibration: Calibration | UniformCalibration | None
     windows: Gaussian | None
-    """The usual windows of readings, training noise included; None without sensors."""
+    """The usual windows of readings, training noise included; None where none are needed."""
     novelty: OutsideTraining
     time_step: float | None
     tail: Series | None
     """The last training readings: the history of any that carry on from them."""
+
+    @property
+    def lags(self) -> int:
+        """The most readings that one prediction draws on, the present one included."""
+        if self.windows is None:
+            return self.predictor.lags
+        return len(self.windows.mean) // len(self.sensor_names)
 
     def save(self, folder: str | Path) -> None:
         storage.save(Path(folder), self)
@@ -135,12 +142,11 @@ class Surrogate:
         rows = rows + len(joined) - len(series)
         readings, parameters = self._standardised(joined)
         extra, depth = self._extra_variance(noise), joined.depth
-        is_poor = bool(extra.any() or readings.isnan().any())
-        is_poor &= not isinstance(self.predictor, ConditioningPredictor)
+        is_poor = self.windows is not None and bool(extra.any() or readings.isnan().any())
         width = max(self.shape.width * (1 + samples + DRAWS * is_poor), 1024)
         values = min(max(CHUNK_VALUES, FEWEST_ROWS * self.shape.width), LARGEST_CHUNK_VALUES)
         for chunk in row_chunks(len(rows), width, values):
-            inputs = Inputs.gather(readings, depth, parameters, rows[chunk], self.predictor.lags)
+            inputs = Inputs.gather(readings, depth, parameters, rows[chunk], self.lags)
             yield chunk, self.physical(self._standardised_prediction(inputs, extra))
 
     def physical(self, prediction: Distribution) -> Distribution:
@@ -180,10 +186,11 @@ class Surrogate:
         """Averages over the readings that the model expects, given gappy or noisier ones."""
         if isinstance(self.predictor, ConditioningPredictor):
             return self.calibrated(self.predictor.conditioned(inputs, extra))
-        poor = (inputs.windows.isnan().any((1, 2)) | extra.any()).nonzero()[:, 0]
+        has_gap = inputs.windows[:, : self.predictor.lags].isnan().any((1, 2))
+        poor = (has_gap | extra.any()).nonzero()[:, 0]
         if self.windows is None or not len(poor):
             return self.calibrated(self.predictor(inputs))
-        some, lags = inputs[poor], self.predictor.lags
+        some, lags = inputs[poor], self.lags
         known = (torch.arange(lags) < some.depth[:, None])[..., None]
         draws = self.windows.plausible(
             some.windows.where(known, math.nan).flatten(1), extra.repeat(lags)
@@ -193,7 +200,7 @@ class Surrogate:
         each = self.predictor(replace(repeated, windows=draws.flatten(0, 1)))
         filled = replace(inputs, windows=inputs.windows.index_copy(0, poor, draws.mean(1)))
         central = self.calibrated(self.predictor(filled))
-        factor = torch.where(some.windows.isnan().any((1, 2)), self.windows.gap_factor, 1.0)
+        factor = torch.where(has_gap[poor], self.windows.gap_factor, 1.0)
         return central.widened(poor, each, factor)
 
 

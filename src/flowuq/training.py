@@ -15,7 +15,8 @@ from flowuq.datamodules.split import Split
 from flowuq.datamodules.tasks import Task
 from flowuq.datamodules.times import time_step
 from flowuq.errors import FlowUQError
-from flowuq.models.base import Fit, Model
+from flowuq.models.base import ConditioningPredictor, Fit, Model
+from flowuq.models.gp import longest_history
 from flowuq.placement.plan import SensorPlan
 from flowuq.results import Shape
 from flowuq.sampling import evenly
@@ -23,6 +24,8 @@ from flowuq.settings import Settings
 from flowuq.surrogate import Surrogate
 from flowuq.trainer import Trainer
 from flowuq.uncertainty.sensing import MOST_ROWS, Gaussian, Novelty
+
+FILLING_LAGS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +98,10 @@ def assemble(problem: Problem, fit: Fit, novelty: OutsideTraining | None = None)
     generator = problem.generator("readings")
     noise = problem.noise_std * problem.noise.draw(problem.readings.shape, generator)
     windows = tail = None
-    if problem.sensors.names:
+    if problem.sensors.names and not isinstance(fit.predictor, ConditioningPredictor):
+        if lags > 1:
+            # Clean readings may need little history; filling gaps and undoing noise needs more.
+            lags = max(lags, min(FILLING_LAGS, longest_history(problem)))
         rows = (problem.depth >= lags).nonzero()[:, 0]
         inputs = problem.inputs(lags, rows[evenly(len(rows), MOST_ROWS)], generator)
         windows = Gaussian.of_windows(inputs.windows)

@@ -168,3 +168,9 @@ def test_readings_of_several_trajectories_keep_their_histories_apart(train, make
     field = xr.load_dataset(tmp_path / "field.nc")
     xr.testing.assert_allclose(field, xr.load_dataset(run / "predictions.nc").drop_vars("truth"))
     assert field["std"][30].mean() > 1.2 * field["std"][29].mean()
+
+
+def test_history_and_forecasts_do_not_reach_across_skipped_steps(train, make_flow, tmp_path):
+    flow = make_flow(200, roughness=0).drop_isel(time=[*range(50, 57), *range(180, 183)])
+    _, metrics = train(tmp_path, flow, "task=forecast", "task.horizon=3")
+    assert metrics["rel_l2_fluct"] < 1e-3

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.datamodules.examples import Frames, trajectory_depth
+from flowuq.datamodules.examples import Frames, history_depth
 from flowuq.placement.methods import Survey
 from flowuq.placement.sites import Sites
 from flowuq.pod import leading_modes
@@ -28,7 +28,7 @@ RIDGE = 0.02
 
 def greedy(survey: Survey, sites: Sites, count: int) -> None:
     training = survey.training
-    depth = trajectory_depth(len(training.values), training.trajectory)
+    depth = history_depth(len(training.values), training.trajectory, training.time)
     rows = evenly(len(depth), MOST_ROWS)
     lags = torch.tensor([lag for lag in LAGS if lag <= min(survey.history, int(depth.max()) // 4)])
     # Row −1 of the readings is zero, and stands for those before a trajectory began.

@@ -151,7 +151,7 @@ class Distribution:
         else:
             z = normal(len(self.correlation)) @ self.correlation
         if self.spread is not None:
-            own = (1 - self.spread.square().sum(1, keepdim=True) / scale.square()).clamp(min=0)
+            own = (1 - (self.spread.norm(dim=1, keepdim=True) / scale).square()).clamp(min=0)
             z = own.sqrt() * z + normal(self.spread.shape[1]) @ self.spread / scale
         shaped = torch.from_numpy(self.tails.from_normal(z.numpy())).to(z.dtype)
         return loc + scale * shaped + self.offset
