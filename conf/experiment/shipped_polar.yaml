@@ -3,7 +3,7 @@
 defaults:
   - override /dataset: airfoil_polars
 dataset:
-  generated: 7200
+  generated: 8000
 model:
   members: 4
   epochs: 60

@@ -2,7 +2,6 @@
 
 import glob
 import re
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -42,10 +41,11 @@ def read_polars(path: Path, coordinates: Path | None) -> Polars:
         )
     table = pd.concat(parts, ignore_index=True)
     shapes = _Shapes(coordinates or files[0].parent, set(files))
+    from_xfoil = {name for part in parts if part.attrs for name in part["airfoil"].unique()}
     # One shape under two names would be both trained and tested on.
     outlines, names, by_shape = {}, {}, dict[bytes, str]()
     for name in table["airfoil"].unique():
-        outlines[name] = shapes.outline(name)
+        outlines[name] = shapes.outline(name, name in from_xfoil)
         names[name] = by_shape.setdefault(outlines[name].tobytes(), name)
     return Polars.from_table(table.assign(airfoil=table["airfoil"].map(names)), outlines)
 
@@ -112,33 +112,29 @@ def _xfoil_polar(file: Path, title: str) -> pd.DataFrame:
 
 
 class _Shapes:
-    """Finds an airfoil by its file's name, a NACA name, or its file's first line."""
+    """Finds an airfoil by its file's name, by its file's first line, or as a NACA name."""
 
     def __init__(self, folder: Path, polar_files: set[Path]) -> None:
         if not folder.is_dir():
             raise FlowUQError(f"dataset.coordinates is {folder}, which is not a folder.")
         self.folder = folder
         files = sorted(set(folder.iterdir()) - polar_files)
-        self.files = [f for f in files if f.is_file() and f.suffix.lower() in (".dat", ".txt")]
-        self.by_stem = {tables.plain(file.stem): file for file in reversed(self.files)}
-        self.by_name = {file.relative_to(folder).as_posix(): file for file in files}
-
-    @cached_property
-    def by_title(self) -> dict[str, list[Path]]:
-        found: dict[str, list[Path]] = {}
-        for file in self.files:
+        shapes = [f for f in files if f.is_file() and f.suffix.lower() in (".dat", ".txt")]
+        self.by_stem = {tables.plain(file.stem): file for file in reversed(shapes)}
+        self.by_name = {file.name: file for file in files}
+        self.by_title: dict[str, list[Path]] = {}
+        for file in shapes:
             # XFOIL keeps 48 characters of a name.
             title = _head(file).partition("\n")[0].strip()[:48]
-            found.setdefault(tables.plain(title), []).append(file)
-        return found
+            self.by_title.setdefault(tables.plain(title), []).append(file)
 
-    def outline(self, name: str) -> np.ndarray:
+    def outline(self, name: str, from_xfoil: bool) -> np.ndarray:
         if file := self.by_name.get(name) or self.by_stem.get(tables.plain(name)):
             return read_coordinates(file)
-        if naca_digits(name):
-            return naca_coordinates(name)
         if len(titled := self.by_title.get(tables.plain(name), [])) == 1:
             return read_coordinates(titled[0])
+        if naca_digits(name):
+            return naca_coordinates(name, upright=from_xfoil)
         found = f"several files have that title ({tables.listed(titled, 2)})" if titled else None
         raise FlowUQError(
             f"The airfoil {name!r} is not a NACA name, and "

@@ -28,10 +28,11 @@ def naca_digits(name: str) -> str | None:
     return match[1] if match else None
 
 
-def naca_coordinates(name: str, points: int = 201) -> np.ndarray:
+def naca_coordinates(name: str, points: int = 201, upright: bool = False) -> np.ndarray:
     """The outline, (points, 2), cosine-spaced, with the definition's open trailing edge.
 
     Thickness is laid off at right angles to the mean line, which runs from (0, 0) to (1, 0).
+    With `upright` it is laid off vertically, as XFOIL's NACA command does.
     """
     digits = naca_digits(name)
     if digits is None:
@@ -44,7 +45,7 @@ def naca_coordinates(name: str, points: int = 201) -> np.ndarray:
     offset = np.sign(np.pi - turn) * int(digits[-2:]) / 20 * profile
     mean_line = _four_digit_mean_line if len(digits) == 4 else _five_digit_mean_line
     camber, slope = mean_line(digits, x)
-    tilt = np.arctan(slope)
+    tilt = 0 if upright else np.arctan(slope)
     return np.column_stack([x - offset * np.sin(tilt), camber + offset * np.cos(tilt)])
 
 

@@ -11,6 +11,7 @@ from flowuq.datamodules.airfoils.campaigns import paper_cases, xfoil_table
 from flowuq.datamodules.sources.airfoil_polars import PAPER_TABLE
 from flowuq.errors import FlowUQError
 from flowuq.polars.prediction import SHIPPED_MODEL
+from flowuq.run import run
 from flowuq.surrogate import load
 
 
@@ -21,10 +22,11 @@ def remake_table() -> None:
 
 
 def remake_model() -> None:
+    settings, labels = config.compose(["experiment=shipped_polar"])
     with tempfile.TemporaryDirectory() as folder:
-        overrides = ["experiment=shipped_polar", "logger=none", f"out={Path(folder) / 'run'}"]
-        run, metrics = job.train(*config.compose(overrides))
-        load(run).save(SHIPPED_MODEL)
+        out = Path(folder) / "run"
+        metrics = run(job.experiment_of(settings), job.as_yaml(settings), out, labels)
+        load(out).save(SHIPPED_MODEL)
     for name, value in metrics.items():
         print(f"{name:<28}{value:.4g}")
 
