@@ -107,3 +107,14 @@ def test_moving_gaps_cost_little(make_flow, sensor_table, read_at):
 def test_nothing_to_learn_is_refused(make_flow, sensor_table, rows, scale, message):
     with pytest.raises(flowuq.FlowUQError, match=message):
         flowuq.fit(make_flow(rows) * scale + 0.1, sensor_table)
+
+
+def test_a_drift_that_no_sensor_sees_is_followed(make_flow, sensor_table, read_at):
+    flow = make_flow(400, roughness=0.05)
+    flow[:, -1] += np.linspace(0, 4, 400)[:, None]
+    field = flowuq.fit(flow[:300], sensor_table, model="gp", history=0).predict(
+        read_at(flow[300:], sensor_table)
+    )
+    # The drifting edge averages 11.5 in training, ends it at 13, and goes on to 14.
+    assert 12.3 < field["mean"][:, -1].mean() < 13.5
+    assert (field["upper"] > flow[300:])[:, -1].mean() > 0.95

@@ -60,9 +60,11 @@ class Stack(Predictor):
     """Which of the experts' coefficients are kept."""
     modes: Tensor
     """(rank, points)."""
+    drift: Tensor
+    """(outputs,): added to predictions of what comes after the training record."""
 
     def __call__(self, inputs: Inputs, known: list[Tensor] | None = None) -> Distribution:
-        """`known` gives each expert's predictions for these rows, in place of asking it."""
+        """`known` gives each expert's held-out predictions of these training rows."""
         rows = len(inputs)
         mean, factor, share = (torch.empty(rows, width) for width in (len(self.outputs), 1, 1))
         needs = torch.tensor([rung.lags for rung in self.rungs[1:]])
@@ -80,6 +82,7 @@ class Stack(Predictor):
             return Distribution(loc[:, None], (factor * std)[:, None], torch.ones(rows, 1), share)
 
         rungs = [self.rungs[level] for level in present]
+        mean = mean if known else mean + self.drift
         loc = (mean.view(rows, -1, len(self.modes)) @ self.modes).flatten(1)
         return replace(
             gaussian(loc, [rung.field_std for rung in rungs]),

@@ -14,6 +14,7 @@ from flowuq.models.base import Fit
 from flowuq.models.reduced import LEAST_VARIANCE, Basis, Reduction
 from flowuq.models.stack import Expert, Rung, Stack, blend
 from flowuq.sampling import evenly
+from flowuq.uncertainty.calibration import DRIFT_HORIZON
 from flowuq.uncertainty.distribution import Distribution
 
 # Treats this share of each expert's error as its own, so that near-ties share the weight.
@@ -22,6 +23,7 @@ LEAST_WEIGHT = 0.03
 RANK_TOLERANCE = 1e-3
 MOST_ROWS = 4096
 ROUND_OFF = 1e-4
+STRETCHES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +44,15 @@ def bands(steps: int, rank: int) -> Tensor:
 
 
 def stack(
-    problem: Problem, reduction: Reduction, candidates: list[Candidate], rank: int | None = None
+    problem: Problem,
+    reduction: Reduction,
+    candidates: list[Candidate],
+    plain_rank: int | None = None,
 ) -> Fit:
-    """One blend for each length of history, of the candidates that need no more."""
+    """One blend for each length of history, of the candidates that need no more.
+
+    A baseline gives `plain_rank`: it keeps that many modes, and follows no drift.
+    """
     truth, depth = reduction.coefficients.flatten(1), problem.depth
     steps, ladder = problem.targets.steps, sorted({c.expert.lags for c in candidates})
     band = bands(steps, reduction.rank)
@@ -61,7 +69,7 @@ def stack(
     blended = torch.stack(
         [w * c.held_out[rows] for w, c in zip(top, candidates, strict=True) if w.any()]
     ).sum(0)
-    rank = rank or (
+    rank = plain_rank or (
         reduction.rank if problem.modes else _useful_rank(blended, truth[rows], reduction)
     )
     basis, outputs = (
@@ -93,15 +101,31 @@ def stack(
                 float(apart.mean()),
             )
         )
+    drift = -_trend(errors).float() * DRIFT_HORIZON * (problem.in_time and not plain_rank)
     some = problem.held_out_inputs[evenly(len(depth), 64)]
     tolerance = ROUND_OFF * float(rungs[-1].coefficient_std.norm())
     experts = tuple(_single_precision(c.expert, some, tolerance) for c in chosen)
-    predictor = Stack(longest, experts, tuple(rungs), outputs, basis.modes)
+    predictor = Stack(longest, experts, tuple(rungs), outputs, basis.modes, drift)
 
     def held_out(rows: Tensor) -> Distribution:
         return predictor(problem.held_out_inputs[rows], [c.held_out[rows] for c in chosen])
 
     return Fit(predictor, held_out, choices=_choices(rungs[-1], chosen, rank))
+
+
+def _trend(errors: Tensor) -> Tensor:
+    """(outputs,): the rise of (rows, outputs) errors over the record, where it is beyond doubt.
+
+    A line is fitted to the means of ten stretches, and its slope is shrunk to zero at three
+    standard errors.
+    """
+    if len(errors) < 2 * STRETCHES:
+        return errors.new_zeros(errors.shape[1])
+    means = torch.stack([part.mean(0) for part in errors.tensor_split(STRETCHES)])
+    time = (torch.arange(STRETCHES, dtype=errors.dtype) + 0.5) / STRETCHES - 0.5
+    slope = time @ means / (time @ time)
+    scatter = (means - means.mean(0) - time.outer(slope)).square().sum(0) / (STRETCHES - 2)
+    return slope * (1 - 9 * scatter / (time @ time) / slope.square()).nan_to_num().clamp(min=0)
 
 
 def _single_precision(expert: Any, inputs: Inputs, tolerance: float) -> Expert:
