@@ -11,6 +11,7 @@ from typing import Any
 
 from hydra import compose as hydra_compose
 from hydra import initialize_config_module
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
@@ -59,11 +60,23 @@ def composed(name: str, overrides: Sequence[str], config_dir: Path | None) -> It
         [f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"] if config_dir else []
     )
     overrides = [literal_paths(override) for override in overrides]
-    with initialize_config_module("flowuq.conf", version_base="1.3"):
+    with _own_hydra():
         try:
             yield hydra_compose(name, [*search, *overrides], return_hydra_config=True)
         except (HydraException, OmegaConfBaseException) as error:
             raise FlowUQError(_explained(error, name, [*search, *overrides])) from None
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Hydra is a singleton, and the caller may be a Hydra program of its own."""
+    instance = GlobalHydra.instance()
+    theirs, instance.hydra = instance.hydra, None
+    try:
+        with initialize_config_module("flowuq.conf", version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = theirs
 
 
 def resolved(config: DictConfig) -> dict[str, Any]:

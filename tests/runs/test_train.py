@@ -2,10 +2,12 @@
 
 import shutil
 
+import hydra
 import numpy as np
 import pytest
 import xarray as xr
 
+import flowuq
 from flowuq import config, job
 from flowuq.cli import main
 
@@ -174,3 +176,10 @@ def test_history_and_forecasts_do_not_reach_across_skipped_steps(train, make_flo
     flow = make_flow(200, roughness=0).drop_isel(time=[*range(50, 57), *range(180, 183)])
     _, metrics = train(tmp_path, flow, "task=forecast", "task.horizon=3")
     assert metrics["rel_l2_fluct"] < 1e-3
+
+
+def test_the_api_works_inside_another_hydra_program(make_flow, tmp_path):
+    (tmp_path / "theirs.yaml").write_text("count: 2")
+    with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
+        assert len(flowuq.place_sensors(make_flow(30), 2)) == 2
+        assert hydra.compose("theirs").count == 2
