@@ -28,8 +28,8 @@ from flowuq.solvers.airfoil.naca import naca_digits
 from flowuq.solvers.airfoil.outline import proportions, repanel
 from flowuq.solvers.airfoil.xfoil import Case
 
-# The first hundred were scored once before the shape generator was final, so they no longer count.
-AIRFOILS = (100, 250)
+# Earlier versions of the model were scored on the first 250, so those no longer count.
+AIRFOILS = (250, 400)
 ANGLES = np.arange(-4.0, 13)
 REYNOLDS = (5e5, 3e6)
 

@@ -5,10 +5,11 @@ defaults:
 dataset:
   generated: 8000
 model:
-  members: 4
-  epochs: 60
+  hidden: [56, 56, 56]
+  members: 3
+  epochs: 80
   epoch_steps: 250
-  patience: 60
+  patience: 80
   batch_size: 512
   weight_decay: 0.03
 split:

@@ -22,7 +22,7 @@ from flowuq.uncertainty.distribution import Distribution
 
 SHIPPED_MODEL = Path(__file__).with_name("model")
 MOST_CASES = 10_000_000
-CHUNK_ROWS = 512  # small enough that the boundary layer and the networks work in cache
+CHUNK_ROWS = 1024  # small enough that the boundary layer and the networks work in cache
 
 
 def polar(

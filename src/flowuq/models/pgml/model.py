@@ -68,8 +68,9 @@ class PGML(Network):
 
     def fit(self, problem: Problem, trainer: Trainer) -> Fit:
         theory = self.theory_class().fit(problem, trainer)
-        plain = super().encoder(problem)
         scalings = problem.reading_scaling, problem.parameter_scaling
+        has_inputs = theory(Known(problem.held_out_inputs[:1], *scalings)).inputs is not None
+        plain = None if has_inputs else super().encoder(problem)
         guide = Guide(theory, plain, *scalings)
         answers = [
             guide(problem.held_out_inputs[rows])
@@ -79,12 +80,12 @@ class PGML(Network):
         features = torch.cat([stacked(answer).flatten(1).T for answer in answers])
         centre, unit, _ = self._scaling(features, None)
         unit = unit.where(unit > 1e-5, 1)
-        if theory(Known(problem.held_out_inputs[:1], *scalings)).inputs is None:
+        if plain:
             # The plain inputs come weighted already, and their faint ones are mostly noise.
             first = first_width(answers[0])
             centre[:first], unit[:first] = 0, 1
         low, high = ((end - centre) / unit for end in features.aminmax(dim=0))
-        encoder = GuidedEncoder(plain.lags, guide, Scaling(centre, unit), low, high)
+        encoder = GuidedEncoder(plain.lags if plain else 1, guide, Scaling(centre, unit), low, high)
 
         estimates = [torch.tensor(each.estimate) for each in answers if each.estimate is not None]
         settings = {field.name: getattr(self, field.name) for field in fields(PGML)}

@@ -22,15 +22,15 @@ class Guide:
     """A theory, fed in physical units."""
 
     theory: Theory
-    plain: Encoder
-    """What the first layer gets unless the theory says otherwise."""
+    plain: Encoder | None
+    """What the first layer gets, for a theory that gives no inputs."""
     reading_scaling: Scaling
     parameter_scaling: Scaling
 
     def __call__(self, inputs: Inputs) -> Guidance:
         """The theory's answer, with `inputs` filled in."""
         answer = self.theory(Known(inputs, self.reading_scaling, self.parameter_scaling))
-        if answer.inputs is None:
+        if self.plain:
             answer = replace(answer, inputs=self.plain(inputs)[0].numpy())
         name = type(self.theory).__name__
         for values in (answer.inputs, answer.features, answer.estimate):
