@@ -53,9 +53,9 @@ def prediction() -> None:
     model, columns = training.surrogate, training.sensors.columns
     shred = train_pyshred(snapshots.values, snapshots.values[:, columns], 24, epochs=1)
     readings = np.resize(test.values[:, columns], (10_000, len(columns)))
-    mean, std = np.empty((2, len(readings), model.shape.width), np.float32)
 
     def ours() -> None:
+        mean, std = np.empty((2, len(readings), model.shape.width), np.float32)
         for rows, prediction in model.distributions(model.series(readings)):
             torch.from_numpy(mean[rows]).copy_(prediction.mean)
             torch.from_numpy(std[rows]).copy_(prediction.std)

@@ -7,6 +7,7 @@ activation: relu
 head: dense
 history: 0
 hold_out: last
+loss: likelihood
 target_scaling: none
 epochs: 1000
 epoch_steps: null

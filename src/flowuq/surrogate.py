@@ -30,7 +30,7 @@ from flowuq.uncertainty.sensing import DRAWS, Gaussian
 # Standardised readings are held within this, so that absurd ones still give finite numbers.
 LARGEST_READING = 1e6
 # Chunks that fit the processor's cache, unless so few rows would not repay reading the basis.
-CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_ROWS = 2**20, 2**24, 64
+CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_ROWS = 2**21, 2**24, 64
 
 ReadingsLike: TypeAlias = str | Path | pd.DataFrame | xr.DataArray | np.ndarray
 

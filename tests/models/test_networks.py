@@ -19,7 +19,6 @@ def fit(targets, model, *overrides):
         "task=probe",
         "calibrate=false",
         "model.hidden=[32,32]",
-        "model.epochs=20",
         *overrides,
     ]
     return flowuq.fit(data, pd.DataFrame({"x": [0, 1]}), model=model, history=0, overrides=settings)

@@ -63,7 +63,7 @@ class Network(Model):
     members: PositiveInt
     history: NonNegativeInt
     hold_out: Literal["refit", "rotate", "last", "none"]
-    loss: Literal["likelihood", "square"]
+    loss: Literal["weighted", "likelihood", "square"]
     target_scaling: Literal["standard", "unit_range", "signed_range", "none"]
     epochs: PositiveInt
     epoch_steps: PositiveInt | None
@@ -147,7 +147,7 @@ class Network(Model):
         fitted, held = problem.fitted[left_out] | ~leaves_out, problem.held[left_out] & leaves_out
         module = self.module(layers, fitted, held, emphasis, trainer.max_epochs or self.epochs)
         layers, curves = optimise(module, data, trainer)
-        learns_scale = self.loss == "likelihood"
+        learns_scale = self.loss != "square"
         networks = NetworkPredictor(
             encoder.lags, encoder, layers, self.components, learns_scale, centre, unit, basis
         )

@@ -76,7 +76,7 @@ class NetworkModule(pl.LightningModule):
 
     def row_losses(self, batch: Batch) -> Tensor:
         """(networks, rows): −log p(target | input), or the square error, per output."""
-        features, joined, targets, _ = batch
+        features, joined, targets, rows = batch
         raw = self.layers()(features, joined)
         with torch.autocast(raw.device.type, enabled=False):
             log_weights, loc, scale = mixture(raw, self.settings.components)
@@ -84,8 +84,26 @@ class NetworkModule(pl.LightningModule):
             error = targets.nan_to_num()[:, None] - loc
             if self.settings.loss == "square":
                 return (error.square() * emphasis).mean((-1, -2))
-            misfit = (((error / scale).square() / 2 + scale.log()) * emphasis).sum(-1)
-            return math.log(2 * math.pi) / 2 - (log_weights - misfit).logsumexp(-1) / loc.shape[-1]
+
+            def misfits(scale: Tensor) -> Tensor:
+                return ((error / scale).square() / 2 + scale.log()) * emphasis
+
+            each = misfits(scale)
+            if self.settings.loss == "weighted":
+                shares = (log_weights - each.sum(-1)).detach().softmax(-1)[..., None]
+                if self.training:
+                    # β-NLL (Seitzer et al. 2022): the plain likelihood gives up on what is hard.
+                    size = (log_weights.exp()[..., None] * scale).sum(-2, keepdim=True).detach()
+                    each = each - log_weights[..., None] / loc.shape[-1]
+                    return (shares * size * each).sum(-2).mean(-1)
+                # Calibration will rescale each output, so being too sure is no cause to stop.
+                if (held := self.held[:, rows]).any():
+                    square = (
+                        (shares * (error / scale).square()).sum(-2).where(emphasis[:, 0] > 0, 1)
+                    )
+                    each = misfits(scale * square[held].mean(0).clamp(min=1).sqrt())
+            log_density = (log_weights - each.sum(-1)).logsumexp(-1) / loc.shape[-1]
+            return math.log(2 * math.pi) / 2 - log_density
 
     def training_step(self, batch: Batch) -> Tensor:
         return (self.row_losses(batch) * self.fitted[:, batch[-1]]).mean(1).sum()
