@@ -16,11 +16,11 @@ _PLACEHOLDER = re.compile(r"\S+\s+(\.{2,}|-{2,})")
 
 
 def load_airfoil(airfoil: str | Path | np.ndarray) -> np.ndarray:
-    """The outline of a NACA name, a coordinate file or an array of (x, y) rows."""
+    """The outline of a coordinate file, of (x, y) rows, or of a NACA name as XFOIL draws it."""
     if not isinstance(airfoil, str | Path):
         return standard_outline(np.asarray(airfoil, dtype=float), "The airfoil")
     if isinstance(airfoil, str) and naca_digits(airfoil) and not Path(airfoil).is_file():
-        return naca_coordinates(airfoil)
+        return naca_coordinates(airfoil, upright=True)
     return read_coordinates(Path(airfoil))
 
 

@@ -41,11 +41,10 @@ def read_polars(path: Path, coordinates: Path | None) -> Polars:
         )
     table = pd.concat(parts, ignore_index=True)
     shapes = _Shapes(coordinates or files[0].parent, set(files))
-    from_xfoil = {name for part in parts if part.attrs for name in part["airfoil"].unique()}
     # One shape under two names would be both trained and tested on.
     outlines, names, by_shape = {}, {}, dict[bytes, str]()
     for name in table["airfoil"].unique():
-        outlines[name] = shapes.outline(name, name in from_xfoil)
+        outlines[name] = shapes.outline(name)
         names[name] = by_shape.setdefault(outlines[name].tobytes(), name)
     return Polars.from_table(table.assign(airfoil=table["airfoil"].map(names)), outlines)
 
@@ -128,13 +127,13 @@ class _Shapes:
             title = _head(file).partition("\n")[0].strip()[:48]
             self.by_title.setdefault(tables.plain(title), []).append(file)
 
-    def outline(self, name: str, from_xfoil: bool) -> np.ndarray:
+    def outline(self, name: str) -> np.ndarray:
         if file := self.by_name.get(name) or self.by_stem.get(tables.plain(name)):
             return read_coordinates(file)
         if len(titled := self.by_title.get(tables.plain(name), [])) == 1:
             return read_coordinates(titled[0])
         if naca_digits(name):
-            return naca_coordinates(name, upright=from_xfoil)
+            return naca_coordinates(name, upright=True)
         found = f"several files have that title ({tables.listed(titled, 2)})" if titled else None
         raise FlowUQError(
             f"The airfoil {name!r} is not a NACA name, and "

@@ -11,6 +11,7 @@ import flowuq
 from flowuq import config, job
 from flowuq.datamodules.sources.airfoil_polars import PAPER_TABLE
 from flowuq.run import run
+from flowuq.solvers.airfoil.naca import naca_coordinates
 
 BRIEF = ["model.epochs=1", "model.epoch_steps=5", "model.members=5"]
 
@@ -41,7 +42,7 @@ def test_a_short_training_predicts_the_papers_test_airfoils(tmp_path):
     predictions = xr.load_dataset(out / "predictions.nc").isel(variable=0, point=0)
     thick = predictions["airfoil"] == "naca23024"
     np.testing.assert_array_equal(predictions["outside_training"], thick)
-    polar = flowuq.polar("NACA23024", 3e6, predictions["alpha"][thick], run=out)
+    polar = flowuq.polar(naca_coordinates("23024"), 3e6, predictions["alpha"][thick], run=out)
     np.testing.assert_allclose(polar["cl"], predictions["mean"][thick], atol=1e-4)
 
 
@@ -74,7 +75,7 @@ def test_the_manuals_own_theory_trains_and_loads_only_when_imported(
     train(out, *small_table, *BRIEF, "model.theory=thin.ThinAirfoil", "model.inject_at=1")
     assert flowuq.load(out).predictor.layers.weights[1].shape[1] == 64 + 3
     theory = sys.modules.pop("thin").ThinAirfoil(("cl",))
-    outline = flowuq.solvers.airfoil.naca.naca_coordinates("2412")
+    outline = naca_coordinates("2412")
     # Thin-airfoil theory puts this section's zero lift at −2.077°.
     assert theory.features(outline, np.array([-2.077]), 1e6) == pytest.approx(0, abs=0.005)
     with pytest.raises(flowuq.FlowUQError, match="--import thin"):

@@ -21,11 +21,11 @@ from flowuq.solvers.airfoil.xfoil import polar_rows
 ANGLES = np.arange(-8.0, 19, 2)
 
 
-@pytest.mark.parametrize("name", ["0012", "23012"])
+@pytest.mark.parametrize("name", ["0012", "23012", "23024"])
 def test_the_shipped_model_agrees_with_xfoil(reference_data, name):
     rows = polar_rows((reference_data / f"lift/naca{name}_re3e6.pol").read_text())
     alpha, cl, cd, cm = rows[np.abs(rows[:, 0]) <= 14].T
-    polar = flowuq.polar(naca_coordinates(name, upright=True), 3e6, alpha)
+    polar = flowuq.polar(f"NACA{name}", 3e6, alpha)
     assert np.abs(polar["cl"] - cl).mean() < 0.008
     assert np.abs(polar["cd"] / cd - 1).mean() < 0.03
     assert np.abs(polar["cm"] - cm).mean() < 0.002
@@ -59,7 +59,7 @@ def test_a_case_does_not_depend_on_its_company_or_its_route():
     many = flowuq.polar("2412", np.array([[5e5], [2e6]]), np.linspace(-5, 15, 700))
     alone = flowuq.polar("2412", 2e6, 15)
     np.testing.assert_allclose(many[alone.columns][-1:].astype(float), alone.astype(float), 1e-3)
-    outline = repanel(naca_coordinates("2412"), POINTS - 1)[None]
+    outline = repanel(naca_coordinates("2412", upright=True), POINTS - 1)[None]
     parameters = Cases(np.array([15.0]), np.array([2e6]), outline, np.array([1])).parameters()
     ((_, general),) = flowuq.load(SHIPPED_MODEL).distributions(Series(np.empty((1, 0)), parameters))
     np.testing.assert_allclose(general.mean, alone[["cl", "cd", "cm"]], atol=1e-5)
