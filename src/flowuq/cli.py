@@ -1,6 +1,8 @@
 """The `flowuq` command. Each sub-command is a module of `flowuq.commands`, imported on use."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -31,6 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         for name, text in COMMANDS.items()
     }
     name = parser.parse_args(arguments[:1]).command
+    # Walking PyTorch's objects for garbage, often and at exit, takes a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     command = importlib.import_module(f"flowuq.commands.{name}")
     command.configure(parsers[name])
     try:

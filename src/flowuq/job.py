@@ -1,10 +1,7 @@
 """From a resolved config to a finished run: what `train` does once, and a sweep many times."""
 
-import gc
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -75,19 +72,6 @@ def show(folder: Path, metrics: dict[str, float]) -> None:
     print(f"Report: {report}" if report.exists() else f"Results: {folder}")
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Matplotlib's many small objects set off a walk of all of torch's: a quarter of the work."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
 def present(folder: Path, task: "Task", logger: Logger, sweep: SweepInfo | None) -> None:
     """The report and the W&B run. The results are saved by now, and no failure here undoes that."""
     from flowuq import report

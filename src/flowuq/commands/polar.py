@@ -1,7 +1,6 @@
 """`flowuq polar`: an airfoil's lift, drag and moment."""
 
 import argparse
-import gc
 import math
 from pathlib import Path
 
@@ -34,12 +33,8 @@ def run(options: argparse.Namespace) -> None:
     angles = parse_angles(options.alpha)
     _check_outputs(options)
     import_modules(options.modules)
-    # Collecting garbage among PyTorch's objects, now and at exit, would take a fifth of the time.
-    gc.disable()
     from flowuq.polars.prediction import polar
 
-    gc.freeze()
-    gc.enable()
     table = polar(options.airfoil, options.re, angles, options.run, options.level)
     if options.out:
         with replacing(options.out) as draft:
