@@ -5,6 +5,7 @@ import shutil
 import hydra
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 
 import flowuq
@@ -183,3 +184,17 @@ def test_the_api_works_inside_another_hydra_program(make_flow, tmp_path):
     with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
         assert len(flowuq.place_sensors(make_flow(30), 2)) == 2
         assert hydra.compose("theirs").count == 2
+
+
+def test_the_number_of_threads_does_not_change_a_small_network(make_flow, sensor_table):
+    flow, before, weights = (
+        make_flow().interp(x=np.linspace(0, 6, 800)),
+        torch.get_num_threads(),
+        [],
+    )
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        model = flowuq.fit(flow, sensor_table, model="mdn", overrides=["model.epochs=2"])
+        weights.append(model.predictor.layers.weights[0])
+    torch.set_num_threads(before)
+    assert torch.equal(*weights)

@@ -17,6 +17,7 @@ from flowuq.models.network_predictor import Encoder, NetworkPredictor, WindowEnc
 from flowuq.models.reduced import Basis, reduce
 from flowuq.pod import leading_modes
 from flowuq.sampling import evenly
+from flowuq.threads import single_threaded
 from flowuq.trainer import Trainer
 from flowuq.uncertainty.distribution import Distribution
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 MOST_WEIGHTS = 600_000_000
 WINDOW_FEATURES = 64
+SMALL_STEP = 2**24  # multiplications in the widest layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,13 +113,27 @@ class Network(Model):
 
     def train(self, problem: Problem, trainer: Trainer, full_histories: bool = False) -> Trained:
         """With `full_histories`, the networks serve only rows that fill their window."""
+        targets, basis = self._targets(problem, trainer)
+        step_cost = (
+            self.batch_size * max(self.hidden, default=1) * max((*self.hidden, targets.shape[1]))
+        )
+        with single_threaded(step_cost * self.members <= SMALL_STEP):
+            return self._train(problem, trainer, targets, basis, full_histories)
+
+    def _train(
+        self,
+        problem: Problem,
+        trainer: Trainer,
+        targets: Tensor,
+        basis: Basis | None,
+        full_histories: bool,
+    ) -> Trained:
         from flowuq.datamodules.module import ProblemDataModule
         from flowuq.models.network_training import optimise
 
         left_out, kept = self._left_out(len(problem.held))
         encoder = self.encoder(problem)
         features, joined = encoder(problem.inputs(encoder.lags, torch.arange(1)))
-        targets, basis = self._targets(problem, trainer)
         sizes = [features.shape[1], *self.hidden, mixture_width(self.components, targets.shape[1])]
         centre, unit, emphasis = self._scaling(targets, basis)
         if (count := len(left_out) * sizes[-1] * sizes[-2]) > MOST_WEIGHTS:

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from torch import Tensor
 
 from flowuq.pod import Decomposition, decompose
+from flowuq.threads import single_threaded
 from flowuq.uncertainty.distribution import Distribution
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 MOST_BASIS_VALUES = 2**27
 MOST_COEFFICIENTS = 4096
 LEAST_VARIANCE = 1e-14
+SMALL_VALUES = 2**23
 
 _decompositions: "WeakKeyDictionary[Problem, tuple[int, Decomposition]]" = WeakKeyDictionary()
 
@@ -76,6 +78,7 @@ def reduce(problem: "Problem", rank: int, device: str = "cpu") -> Reduction:
     rank = problem.modes or min(rank, max(8, affordable))
     known, pod = _decompositions.get(problem, (0, None))
     if pod is None or known < rank:
-        pod = decompose(frames, rank, frames.has_gaps, device)
+        with single_threaded(frames.values.size <= SMALL_VALUES):
+            pod = decompose(frames, rank, frames.has_gaps, device)
         _decompositions[problem] = rank, pod
     return Reduction(pod.truncated(rank), problem.targets.index)
