@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from flowuq.errors import FlowUQError
+from flowuq.solvers.blas import one_blas_thread
 from flowuq.solvers.navier_stokes.grid import RIM, Grid
 from flowuq.solvers.navier_stokes.immersed_boundary import ImmersedBoundary
 from flowuq.solvers.navier_stokes.poisson import Poisson
@@ -18,8 +18,6 @@ RUNGE_KUTTA_WEIGHTS = (1, 1 / 4, 2 / 3)
 """The third-order scheme of Shu and Osher (1988)."""
 RUNAWAY_SPEED = 100
 """A flow that needs steps this many times shorter than the bare stream does has blown up."""
-
-_thread_pools = cache(ThreadpoolController)
 
 
 class Flow:
@@ -45,7 +43,7 @@ class Flow:
         self._threads = RowThreads(grid)
         self._transport = Transport(grid, 1 / reynolds)
         self._runaway_step = self._transport.stable_step(grid.zeros()) / RUNAWAY_SPEED
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             self._poisson = Poisson(grid)
             self._body = None if outline is None else ImmersedBoundary(grid, self._poisson, outline)
             if vorticity is not None:
@@ -71,7 +69,7 @@ class Flow:
         current, impulse = self.vorticity, np.zeros(2)
         targets = (*self._spares, self._spares[0])
         # The rows are already shared among the cores; BLAS threads would fight those.
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             for weight, out in zip(RUNGE_KUTTA_WEIGHTS, targets, strict=True):
                 self._threads.run(partial(self._advance_rows, current, step, weight, out))
                 impulse = weight * impulse + self._solve_stream(out)

@@ -17,6 +17,7 @@ from flowuq.polars.cases import POINTS, Cases
 from flowuq.polars.envelope import Envelope
 from flowuq.polars.theories import PanelAndBoundaryLayer, panel_lift
 from flowuq.solvers.airfoil.outline import repanel
+from flowuq.solvers.blas import one_blas_thread
 from flowuq.surrogate import Surrogate, check_options, load
 from flowuq.uncertainty.distribution import Distribution
 
@@ -25,6 +26,7 @@ MOST_CASES = 10_000_000
 CHUNK_ROWS = 1024  # small enough that the boundary layer and the networks work in cache
 
 
+@one_blas_thread()
 def polar(
     airfoil: str | Path | np.ndarray,
     re: ArrayLike,
