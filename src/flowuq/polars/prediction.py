@@ -1,10 +1,12 @@
 """`flowuq.polar`: an airfoil's loads, with error bars, from a trained model."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import ArrayLike
 
 from flowuq.console import note
@@ -19,6 +21,7 @@ from flowuq.polars.theories import PanelAndBoundaryLayer, panel_lift
 from flowuq.solvers.airfoil.outline import repanel
 from flowuq.solvers.blas import one_blas_thread
 from flowuq.surrogate import Surrogate, check_options, load
+from flowuq.threads import single_threaded
 from flowuq.uncertainty.distribution import Distribution
 
 SHIPPED_MODEL = Path(__file__).with_name("model")
@@ -53,10 +56,14 @@ def polar(
     def cases(rows: slice) -> Cases:
         return Cases(angles[rows], reynolds[rows], outline[None], np.array([len(angles[rows])]))
 
-    parts = []
-    for start in range(0, len(angles), CHUNK_ROWS):
-        for each in _distributions(model, cases(slice(start, start + CHUNK_ROWS))):
-            parts.append(np.stack([each.mean, each.std, *each.interval(level)]))
+    def summary(start: int) -> np.ndarray:
+        found = _distributions(model, cases(slice(start, start + CHUNK_ROWS)))
+        return np.hstack([np.stack([each.mean, each.std, *each.interval(level)]) for each in found])
+
+    # The first chunk solves the panels for all. The rest is mostly NumPy, so threads take chunks.
+    parts, rest = [summary(0)], range(CHUNK_ROWS, len(angles), CHUNK_ROWS)
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool, single_threaded(True):
+        parts += pool.map(summary, rest)
     outside, reason = model.novelty.check(cases(slice(None)))
     if outside.any():
         note(

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from flowuq.uncertainty.tails import Tails, mean_absolute
 
-BISECTIONS = 26
+BISECTIONS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,14 @@ class Distribution:
 
     def interval(self, level: float) -> tuple[Tensor, Tensor]:
         """The central interval that holds the probability `level`."""
-        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+        if level not in self._intervals:
+            self._intervals[level] = self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+        return self._intervals[level]
+
+    @cached_property
+    def _intervals(self) -> dict[float, tuple[Tensor, Tensor]]:
+        """A mixture's are dear, and scores and results both ask for them."""
+        return {}
 
     def crps(self, y: Tensor) -> Tensor:
         """E|X − y| − E|X − X'| / 2, in closed form."""
