@@ -1,6 +1,6 @@
 """Errors and coverage on published data: `python benchmarks/accuracy.py [PART ...]`.
 
-The parts are `defaults`, `placed`, `robustness`, `forecast`, `added` and `peers`.
+The parts are `defaults`, `placed`, `robustness`, `forecast`, `added`, `peers` and `pyshred`.
 """
 
 import sys
@@ -126,13 +126,12 @@ def forecast(horizon: int = 12) -> None:
 
 
 def peers() -> None:
-    """Peers get their best setting by test error. Times are for that setting alone."""
+    """PySensors gets its best of 15 settings by test error, and the paper's network a minute."""
     print_row("case", "method", "rel_l2_fluct", "crps", "coverage_95", "seconds")
     for name in ("sst", "wake", "jet"):
         case = CASES[name]
         snapshots, test = split = case.split()
         columns = case.experiment().place(snapshots).columns
-        readings = np.concatenate([snapshots.values[:, columns], test.values[:, columns]])
         for label, sensors in {
             "PySensors": columns,
             "PySensors, own sensors": len(columns),
@@ -141,16 +140,6 @@ def peers() -> None:
             print_row(
                 name, label, min(relative_error(f, snapshots, test) for f in fields), "", "", ""
             )
-        train_pyshred(snapshots.values, readings[: -case.test], 2, epochs=1)  # pays for its imports
-        tried = []
-        for lags in (12, 24, 52):
-            start = time.perf_counter()
-            predict = train_pyshred(snapshots.values, readings[: -case.test], lags)
-            seconds = time.perf_counter() - start
-            tried.append(
-                (relative_error(predict(readings)[-case.test :], snapshots, test), seconds)
-            )
-        print_row(name, "PySHRED", min(tried)[0], "", "", min(tried)[1])
         dense = [
             "model=paper_pnn",
             "calibrate=false",
@@ -172,9 +161,31 @@ def peers() -> None:
             )
 
 
+def pyshred() -> None:
+    """Its best of three settings by test error, and the time of that one alone."""
+    print_row("case", "method", "rel_l2_fluct", "seconds")
+    for name in ("sst", "wake", "jet"):
+        case = CASES[name]
+        snapshots, test = case.split()
+        columns = case.experiment().place(snapshots).columns
+        readings = np.concatenate([snapshots.values[:, columns], test.values[:, columns]])
+        train_pyshred(
+            snapshots.values, readings[: -case.test], 2, True, epochs=1
+        )  # pays for its imports
+        tried = []
+        for lags, compress in ((12, False), (52, False), (24, True)):
+            start = time.perf_counter()
+            predict = train_pyshred(snapshots.values, readings[: -case.test], lags, compress)
+            seconds = time.perf_counter() - start
+            tried.append(
+                (relative_error(predict(readings)[-case.test :], snapshots, test), seconds)
+            )
+        print_row(name, "PySHRED", *min(tried))
+
+
 if __name__ == "__main__":
     console.quiet = True
-    parts = (defaults, placed, robustness, forecast, added, peers)
+    parts = (defaults, placed, robustness, forecast, added, peers, pyshred)
     for part in parts:
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

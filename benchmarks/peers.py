@@ -34,17 +34,17 @@ def pysensors_fields(
 
 
 def train_pyshred(
-    training: np.ndarray, readings: np.ndarray, lags: int, epochs: int = 200
+    training: np.ndarray, readings: np.ndarray, lags: int, compress: bool, epochs: int = 200
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """Train with its defaults, the last fifth for validation. Returns readings → fields."""
+    """Returns readings → fields. `compress`, its default, trains on 50 SVD modes."""
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         import pyshred
 
         torch.manual_seed(0)
         manager = pyshred.DataManager(lags=lags, train_size=0.8, val_size=0.2, test_size=0.0)
-        manager.add_data(training, "field", measurements=readings)
+        manager.add_data(training, "field", measurements=readings, compress=compress)
         train, validation, _ = manager.prepare()
         model = pyshred.SHRED()
-        model.fit(train, validation, num_epochs=epochs, verbose=False)
+        model.fit(train, validation, num_epochs=epochs, patience=40, verbose=False)
         engine = pyshred.SHREDEngine(manager, model)
     return lambda series: engine.decode(engine.sensor_to_latent(series))["field"]

@@ -51,7 +51,10 @@ def prediction() -> None:
     snapshots, test = CASES["sst"].split()
     training = CASES["sst"].experiment().train(snapshots)
     model, columns = training.surrogate, training.sensors.columns
-    shred = train_pyshred(snapshots.values, snapshots.values[:, columns], 24, epochs=1)
+    shred, compressed = (
+        train_pyshred(snapshots.values, snapshots.values[:, columns], 24, compress, epochs=1)
+        for compress in (False, True)
+    )
     readings = np.resize(test.values[:, columns], (10_000, len(columns)))
 
     def ours() -> None:
@@ -61,7 +64,8 @@ def prediction() -> None:
             torch.from_numpy(std[rows]).copy_(prediction.std)
 
     theirs = best(lambda: shred(readings))
-    compare("mean and std of 10,000 fields", best(ours), "PySHRED, mean alone", theirs)
+    compare("mean and std of 10,000 fields", own := best(ours), "PySHRED, mean alone", theirs)
+    compare("the same", own, "PySHRED on 50 modes", best(lambda: compressed(readings)))
     compare(
         "`predict`: the same with bounds, on the grid",
         best(lambda: model.predict(readings)),
