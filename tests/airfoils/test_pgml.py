@@ -43,7 +43,8 @@ def test_a_short_training_predicts_the_papers_test_airfoils(tmp_path):
     thick = predictions["airfoil"] == "naca23024"
     np.testing.assert_array_equal(predictions["outside_training"], thick)
     polar = flowuq.polar(naca_coordinates("23024"), 3e6, predictions["alpha"][thick], run=out)
-    np.testing.assert_allclose(polar["cl"], predictions["mean"][thick], atol=1e-4)
+    # Given as coordinates, the section is scaled to unit chord, which its nose exceeds a little.
+    np.testing.assert_allclose(polar["cl"], predictions["mean"][thick], rtol=1e-4, atol=1e-4)
 
 
 def test_no_airfoil_is_in_two_blocks_or_in_training_and_test():

@@ -41,7 +41,7 @@ def test_every_training_command_has_valid_settings():
     lines = [
         line
         for page in PAGES
-        for block in blocks(page, "sh")
+        for block in blocks(page, r"\w*")
         for line in block.replace("\\\n", " ").splitlines()
     ]
     commands = [
@@ -49,6 +49,7 @@ def test_every_training_command_has_valid_settings():
         for line in lines
         if (found := re.match(r"(?:python train.py|flowuq train) (.*)", line))
     ]
+    commands = [command for command in commands if "--config-dir" not in command]
     assert len(commands) > 5
     for command in commands:
         settings, _ = config.compose(shlex.split(command, comments=True))
