@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from joblib.externals.loky import get_reusable_executor
 
 from flowuq.sweep.run import sweep
 
@@ -46,6 +47,8 @@ class Bench:
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
+    # Workers left by an earlier test's sweep would be reused, and they lack the plugin's path.
+    get_reusable_executor().shutdown()
     monkeypatch.syspath_prepend(PLUGIN)
     monkeypatch.setenv("PYTHONPATH", str(PLUGIN), prepend=os.pathsep)
     return Bench(tmp_path)
