@@ -103,6 +103,9 @@ class Scaling:
     def __call__(self, values: np.ndarray) -> Tensor:
         return (torch.tensor(values, dtype=self.centre.dtype) - self.centre) / self.unit
 
+    def restored(self, standardised: Tensor) -> Tensor:
+        return self.centre.addcmul(standardised, self.unit)
+
     @classmethod
     def of_columns(cls, values: np.ndarray) -> "Scaling":
         """Zero mean and unit variance for each column of a small (rows, columns) matrix."""
@@ -206,7 +209,8 @@ class Inputs:
         cls, readings: Tensor, depth: Tensor, parameters: Tensor, rows: Tensor, lags: int
     ) -> "Inputs":
         """The windows that end at `rows` of a whole series."""
-        windows = readings[(rows[:, None] - torch.arange(lags)).clamp(min=0)]
+        past = (rows[:, None] - torch.arange(lags)).clamp_(min=0)
+        windows = readings.index_select(0, past.flatten()).unflatten(0, past.shape)
         return cls(windows, depth[rows], parameters[rows]).cut(depth[rows].clamp(max=lags))
 
     def __len__(self) -> int:
@@ -218,8 +222,10 @@ class Inputs:
     def cut(self, depth: Tensor) -> "Inputs":
         """These inputs with each row's history cut to `depth` readings."""
         known = torch.arange(self.windows.shape[1]) < depth[:, None]
-        return Inputs(self.windows.where(known[..., None], 0), depth, self.parameters)
+        windows = self.windows if known.all() else self.windows.where(known[..., None], 0)
+        return Inputs(windows, depth, self.parameters)
 
     def flat(self, lags: int) -> Tensor:
         """(rows, lags × sensors + parameters)."""
-        return torch.cat([self.windows[:, :lags].flatten(1), self.parameters], 1)
+        readings = self.windows[:, :lags].flatten(1)
+        return torch.cat([readings, self.parameters], 1) if self.parameters.numel() else readings

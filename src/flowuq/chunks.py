@@ -2,7 +2,13 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 CHUNK_VALUES = 2**23
+
+# glibc keeps no more freed memory than twice the largest block it has seen freed, so each chunk's
+# temporaries would be faulted in afresh. Freeing one block, untouched, lifts that limit.
+np.empty(2**25 - 2**13, np.uint8)
 
 
 def row_chunks(rows: int, width: int, values: int = CHUNK_VALUES) -> Iterator[slice]:

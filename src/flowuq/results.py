@@ -48,16 +48,27 @@ class Shape:
             .coords
         )
 
+    def on_grid(self, values: Tensor, out: Tensor) -> Tensor:
+        """Write (..., points) values into `out`, (..., *frame), with NaN in the masked cells."""
+        flat = out.view(*values.shape[:-1], -1)
+        if flat.shape == values.shape:
+            flat.copy_(values)
+        else:
+            cells = torch.from_numpy(self.layout.cells).expand_as(values)
+            flat.fill_(torch.nan).scatter_(-1, cells, values)
+        return out
+
 
 class Results:
     """Collects `mean`, `std`, `lower`, `upper` and the rest, a few rows at a time."""
 
     def __init__(
-        self, shape: Shape, rows: int, time: np.ndarray | None, level: float, samples: int
+        self, shape: Shape, rows: int, time: np.ndarray | None, level: float | None, samples: int
     ) -> None:
         self.shape, self.rows, self.level, self.samples = shape, rows, level, samples
         self.generator = torch.Generator().manual_seed(0)
         self.coords: dict[str, Any] = {} if time is None else {shape.row_name: time}
+        self.attrs = {} if level is None else {"level": level}
         self.arrays: dict[str, Any] = {}
         self.variables: dict[str, xr.Variable] = {}
 
@@ -69,59 +80,54 @@ class Results:
 
     def add(self, rows: slice, prediction: Distribution, outside: Tensor, **extra: Tensor) -> None:
         """`extra` holds more fields, or more coefficients if named `coefficient_…`."""
-        lower, upper = prediction.interval(self.level)
-        named = {"mean": prediction.mean, "std": prediction.std, "lower": lower, "upper": upper}
+        named = {"mean": prediction.mean, "std": prediction.std}
+        if self.level is not None:
+            named["lower"], named["upper"] = prediction.interval(self.level)
         if self.shape.has_coefficients and (coefficients := prediction.coefficients):
             named |= {"coefficient_mean": coefficients.mean, "coefficient_std": coefficients.std}
         if self.samples:
             named["samples"] = prediction.sample(self.samples, self.generator)
         for name, values in (named | extra).items():
-            leading = [self.shape.row_name, *["sample"] * (values.ndim - 2)]
+            sizes = {self.shape.row_name: self.rows}
+            if values.ndim > 2:
+                sizes["sample"] = self.samples
             if self.shape.steps:
-                leading.append(self.shape.steps[0])
+                sizes[self.shape.steps[0]] = self.shape.step_count
                 values = values.unflatten(-1, (self.shape.step_count, -1))
             if name.startswith("coefficient_"):
-                self._put(name, rows, [*leading, "mode"], values.numpy(), {})
+                self._array(name, sizes | {"mode": values.shape[-1]}, values, {})[rows] = (
+                    values.numpy()
+                )
             else:
                 frame = self.shape.frame
-                dims = [*leading, *map(str, frame.dims)]
-                self._put(name, rows, dims, self._on_grid(values), frame.attrs)
-        flags = outside.numpy().astype(np.int8)
-        self._put("outside_training", rows, [self.shape.row_name], flags, {"dtype": "bool"})
+                array = self._array(name, sizes | dict(frame.sizes), values, frame.attrs)
+                self._put_field(array, rows, values)
+        flags, sizes = outside.to(torch.int8), {self.shape.row_name: self.rows}
+        self._array("outside_training", sizes, flags, {"dtype": "bool"})[rows] = flags.numpy()
 
-    def _on_grid(self, values: Tensor) -> np.ndarray:
-        layout = self.shape.layout
-        if layout.size < layout.valid.size:
-            full = values.new_full((*values.shape[:-1], layout.valid.size), torch.nan)
-            values = full.masked_scatter_(torch.from_numpy(layout.valid.values.reshape(-1)), values)
-        return values.reshape(*values.shape[:-1], *self.shape.frame.shape).numpy()
-
-    def _put(
-        self, name: str, rows: slice, dims: list[str], values: np.ndarray, attrs: dict
-    ) -> None:
+    def _array(self, name: str, sizes: dict[Any, int], like: Tensor, attrs: dict) -> Any:
         if name not in self.arrays:
-            self.arrays[name] = self._create(
-                name, dims, (self.rows, *values.shape[1:]), values.dtype, attrs
-            )
-        self.arrays[name][rows] = values
+            self.arrays[name] = self._create(name, sizes, like.numpy().dtype, attrs)
+        return self.arrays[name]
 
-    def _create(
-        self, name: str, dims: list[str], shape: tuple[int, ...], dtype: np.dtype, attrs: dict
-    ) -> Any:
+    def _put_field(self, array: Any, rows: slice, values: Tensor) -> None:
+        self.shape.on_grid(values, out=torch.from_numpy(array[rows]))
+
+    def _create(self, name: str, sizes: dict[Any, int], dtype: np.dtype, attrs: dict) -> Any:
         attrs = dict(attrs)
-        array = np.empty(shape, attrs.pop("dtype", dtype))
-        self.variables[name] = xr.Variable(dims, array, attrs)
+        array = np.empty(list(sizes.values()), attrs.pop("dtype", dtype))
+        self.variables[name] = xr.Variable(list(sizes), array, attrs)
         return array
 
     def dataset(self) -> xr.Dataset:
-        dataset = xr.Dataset(self.variables, self.shape.coords, {"level": self.level})
+        dataset = xr.Dataset(self.variables, self.shape.coords, self.attrs)
         rows = {self.shape.row_name: np.arange(self.rows)}
         return dataset.assign_coords(rows | self.coords)
 
     def only_row(self) -> xr.Dataset:
         """The results of a single row, without the dimension of rows."""
         row = {name: variable[0] for name, variable in self.variables.items()}
-        dataset = xr.Dataset(row, self.shape.coords, {"level": self.level})
+        dataset = xr.Dataset(row, self.shape.coords, self.attrs)
         return dataset.assign_coords({name: values[0] for name, values in self.coords.items()})
 
 
@@ -147,21 +153,23 @@ class ResultsFile(Results):
     def __exit__(self, *error: Any) -> None:
         self.stack.__exit__(*error)
 
-    def _create(
-        self, name: str, dims: list[str], shape: tuple[int, ...], dtype: np.dtype, attrs: dict
-    ) -> Any:
-        for dim, size in zip(dims, shape, strict=True):
+    def _create(self, name: str, sizes: dict[Any, int], dtype: np.dtype, attrs: dict) -> Any:
+        for dim, size in sizes.items():
             if dim not in self.file.dimensions:
                 self.file.createDimension(dim, size)
-        variable = self.file.createVariable(name, dtype, dims)
+        variable = self.file.createVariable(name, dtype, list(sizes))
         located = [
             str(c)
             for c, values in self.shape.coords.items()
-            if c not in dims and {*values.dims} <= {*dims}
+            if c not in sizes and {*values.dims} <= {*sizes}
         ]
         variable.setncatts(attrs | ({"coordinates": " ".join(located)} if located else {}))
         variable.set_auto_maskandscale(False)
         return variable
+
+    def _put_field(self, array: Any, rows: slice, values: Tensor) -> None:
+        grid = values.new_empty(len(values), *array.shape[1:])
+        array[rows] = self.shape.on_grid(values, out=grid).numpy()
 
     def dataset(self) -> xr.Dataset:
         dataset = open_results(self.path)

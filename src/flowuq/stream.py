@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Stream:
     """Keeps its own history, so each result is that row of a batch of all readings so far."""
 
-    def __init__(self, surrogate: "Surrogate", level: float, noise: float | None) -> None:
+    def __init__(self, surrogate: "Surrogate", level: float | None, noise: float | None) -> None:
         self.surrogate, self.level, self.noise = surrogate, level, noise
         self.history: Series | None = None
         self.own_rows = 0

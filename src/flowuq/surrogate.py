@@ -1,8 +1,9 @@
 """A trained, calibrated model that turns readings into fields."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
@@ -30,7 +31,8 @@ from flowuq.uncertainty.sensing import DRAWS, Gaussian
 # Standardised readings are held within this, so that absurd ones still give finite numbers.
 LARGEST_READING = 1e6
 # Chunks that fit the processor's cache, unless so few rows would not repay reading the basis.
-CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_ROWS = 2**21, 2**24, 64
+CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_ROWS = 2**20, 2**24, 64
+BATCH_ROWS = 1024
 
 ReadingsLike: TypeAlias = str | Path | pd.DataFrame | xr.DataArray | np.ndarray
 
@@ -61,22 +63,28 @@ class Surrogate:
             return self.predictor.lags
         return len(self.windows.mean) // len(self.sensor_names)
 
+    @cached_property
+    def row_scaling(self) -> Scaling:
+        """`target_scaling` for all the steps of a row. Its centre is the training mean."""
+        scaling, steps = self.target_scaling, self.shape.step_count
+        return Scaling(scaling.centre.repeat(steps), scaling.unit.repeat(steps))
+
     def save(self, folder: str | Path) -> None:
         storage.save(Path(folder), self)
 
     def predict(
         self,
         readings: ReadingsLike,
-        level: float = 0.95,
+        level: float | None = 0.95,
         noise: float | None = None,
         samples: int = 0,
         out: str | Path | None = None,
     ) -> xr.Dataset:
         """The field for each row of `readings`: a CSV file, a table, or (rows, sensors) numbers.
 
-        `level` is the probability between `lower` and `upper`. `noise` is the readings' standard
-        deviation, in their units. With `out`, the result is streamed to that NetCDF file and
-        returned lazily.
+        `level` is the probability between `lower` and `upper`; None leaves both out. `noise` is the
+        readings' standard deviation, in their units. With `out`, the result is streamed to that
+        NetCDF file and returned lazily.
         """
         check_options(level, noise, samples)
         series = self.series(readings)
@@ -94,7 +102,7 @@ class Surrogate:
             )
         return results.dataset()
 
-    def stream(self, level: float = 0.95, noise: float | None = None) -> Stream:
+    def stream(self, level: float | None = 0.95, noise: float | None = None) -> Stream:
         """A function that takes one reading at a time and returns its field."""
         check_options(level, noise, 0)
         return Stream(self, level, noise)
@@ -143,20 +151,21 @@ class Surrogate:
         readings, parameters = self._standardised(joined)
         extra, depth = self._extra_variance(noise), joined.depth
         is_poor = self.windows is not None and bool(extra.any() or readings.isnan().any())
-        width = max(self.shape.width * (1 + samples + DRAWS * is_poor), 1024)
+        width = self.shape.width * (1 + samples + DRAWS * is_poor)
         values = min(max(CHUNK_VALUES, FEWEST_ROWS * self.shape.width), LARGEST_CHUNK_VALUES)
-        for chunk in row_chunks(len(rows), width, values):
-            inputs = Inputs.gather(readings, depth, parameters, rows[chunk], self.lags)
-            yield chunk, self.physical(self._standardised_prediction(inputs, extra))
+        for batch in row_chunks(len(rows), 1, BATCH_ROWS):
+            inputs = Inputs.gather(readings, depth, parameters, rows[batch], self.lags)
+            part = self._in_parts(inputs, extra)
+            for chunk in row_chunks(len(inputs), width, values):
+                among_all = slice(batch.start + chunk.start, batch.start + chunk.stop)
+                yield among_all, self.physical(part(chunk))
 
     def physical(self, prediction: Distribution) -> Distribution:
-        scaling, steps = self.target_scaling, self.shape.step_count
-        field = prediction.in_units(scaling.centre.repeat(steps), scaling.unit.repeat(steps))
-        if prediction.coefficients is None or len(self.shape.layout.variables) > 1:
-            return field
-        return replace(
-            field, coefficients=prediction.coefficients.in_units(torch.zeros(()), scaling.unit[0])
-        )
+        coefficients = prediction.coefficients
+        if coefficients and len(self.shape.layout.units) == 1:
+            in_units = Scaling(torch.zeros(()), self.target_scaling.unit[0])
+            coefficients = replace(coefficients, scaling=in_units)
+        return replace(prediction, scaling=self.row_scaling, coefficients=coefficients)
 
     def calibrated(self, raw: Distribution) -> Distribution:
         return self.calibration(raw) if self.calibration else raw
@@ -182,10 +191,17 @@ class Surrogate:
             min=0
         ) / self.reading_scaling.unit.square()
 
+    def _in_parts(self, inputs: Inputs, extra: Tensor) -> Callable[[slice], Distribution]:
+        predictor = self.predictor
+        if isinstance(predictor, ConditioningPredictor):
+            return lambda rows: self.calibrated(predictor.conditioned(inputs[rows], extra))
+        if extra.any() or inputs.windows.sum().isnan():
+            return lambda rows: self._standardised_prediction(inputs[rows], extra)
+        part = predictor.in_parts(inputs)
+        return lambda rows: self.calibrated(part(rows))
+
     def _standardised_prediction(self, inputs: Inputs, extra: Tensor) -> Distribution:
         """Averages over the readings that the model expects, given gappy or noisier ones."""
-        if isinstance(self.predictor, ConditioningPredictor):
-            return self.calibrated(self.predictor.conditioned(inputs, extra))
         has_gap = inputs.windows[:, : self.predictor.lags].isnan().any((1, 2))
         poor = (has_gap | extra.any()).nonzero()[:, 0]
         if self.windows is None or not len(poor):
@@ -204,8 +220,8 @@ class Surrogate:
         return central.widened(poor, each, factor)
 
 
-def check_options(level: float, noise: float | None, samples: int) -> None:
-    if not 0 < level < 1:
+def check_options(level: float | None, noise: float | None, samples: int) -> None:
+    if level is not None and not 0 < level < 1:
         raise FlowUQError(
             f"The level is {level:g}. Give a probability between 0 and 1, such as 0.95."
         )

@@ -1,5 +1,6 @@
 """The predictive distribution and its scores, against SciPy and quadrature."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import torch
 from scipy import integrate, stats
 
+from flowuq.datamodules.examples import Scaling
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.metrics import Scores
 from flowuq.uncertainty.tails import Tails
@@ -14,13 +16,16 @@ from flowuq.uncertainty.tails import Tails
 MIXTURES = {"one": ([1.0], [0.3], [1.7]), "three": ([0.5, 0.3, 0.2], [-2, 0.5, 3], [0.4, 1, 0.7])}
 
 
-@pytest.fixture(params=[(name, heaviness) for name in MIXTURES for heaviness in (0.0, 0.4)])
+@pytest.fixture(params=itertools.product(MIXTURES, (0.0, 0.4), (False, True)))
 def pair(request):
     """One distribution as ours, and as a plain mixture of SciPy's Gaussians."""
-    name, heaviness = request.param
+    name, heaviness, is_standardised = request.param
     weights, locs, scales = (torch.tensor([part], dtype=torch.float64) for part in MIXTURES[name])
     tails = Tails(heaviness)
     ours = Distribution(locs[..., None], scales[..., None], weights, torch.zeros(1, 1), tails)
+    if is_standardised:
+        scaling = Scaling(at(3.0)[0], at(0.5)[0])
+        ours = replace(ours, loc=2 * (ours.loc - 3), scale=2 * ours.scale, scaling=scaling)
     parts = [
         (weight * share, stats.norm(loc, scale * factor))
         for weight, loc, scale in zip(*MIXTURES[name], strict=True)

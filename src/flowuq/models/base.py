@@ -29,6 +29,13 @@ class Predictor(Stored, ABC):
     def __call__(self, inputs: Inputs) -> Distribution:
         """The distribution of the standardised targets, in float32."""
 
+    def in_parts(self, inputs: Inputs) -> Callable[[slice], Distribution]:
+        """Gives the distribution of a few of the rows at a time, since whole fields are large.
+
+        Override it to do the work that is small for each row for all of them at once.
+        """
+        return lambda rows: self(inputs[rows])
+
 
 class ConditioningPredictor(Predictor, ABC):
     """Has a likelihood for its readings, so it needs no gap filled and no noise undone for it."""

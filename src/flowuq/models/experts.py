@@ -7,11 +7,13 @@ from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
 from flowuq.models.stack import Expert
+from flowuq.products import product
 
 
 def square_distances(a: Tensor, b: Tensor) -> Tensor:
-    sizes = a.square().sum(1, keepdim=True) + b.square().sum(1)
-    return torch.addmm(sizes, a, b.T, alpha=-2).clamp_(min=0)
+    """(len(a), len(b)): |a_i − b_j|² for each pair of rows."""
+    own, other = (torch.linalg.vector_norm(each, dim=1).square_() for each in (a, b))
+    return product(a, b.T, other / -2).mul_(-2).add_(own[:, None]).clamp_(min=0)
 
 
 def fading(lags: int, sensors: int, parameters: int, fades: bool = True) -> Tensor:
@@ -34,7 +36,7 @@ class LinearExpert(Expert):
     bias: Tensor
 
     def __call__(self, inputs: Inputs) -> Tensor:
-        return torch.addmm(self.bias, inputs.flat(self.lags).to(self.bias.dtype), self.weights)
+        return product(inputs.flat(self.lags).to(self.bias.dtype), self.weights, self.bias)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,6 @@ class KernelExpert(Expert):
     bias: Tensor
 
     def __call__(self, inputs: Inputs) -> Tensor:
-        distances = square_distances(
-            inputs.flat(self.lags).to(self.bias.dtype) * self.stretch, self.centres
-        )
-        return torch.addmm(self.bias, distances.neg_().exp_(), self.weights)
+        stretched = inputs.flat(self.lags).to(self.bias.dtype, copy=True).mul_(self.stretch)
+        kernel = square_distances(stretched, self.centres).neg_().exp_()
+        return product(kernel, self.weights, self.bias)

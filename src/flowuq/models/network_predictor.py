@@ -60,21 +60,25 @@ class NetworkPredictor(Predictor):
     def outputs(self, inputs: Inputs) -> Distribution:
         return self.from_features(*self.encoder(inputs))
 
-    def from_features(self, features: Tensor, joined: Tensor) -> Distribution:
-        """One network's own mixture, or the mean and variance of several together."""
+    def members(self, features: Tensor, joined: Tensor) -> list[Distribution]:
+        """Each network's own mixture."""
         log_weights, loc, scale = mixture(self.layers(features, joined), self.components)
-        loc, weights = loc * self.unit + self.centre, log_weights.exp()
+        loc, weights = self.centre.addcmul(loc, self.unit), log_weights.exp()
         scale = (scale if self.learns_scale else torch.full_like(scale, 1e-6)) * self.unit
         no_share = loc.new_zeros(len(features), 1)
-        members = [
-            Distribution(*parts, no_share) for parts in zip(loc, scale, weights, strict=True)
-        ]
+        return [Distribution(*parts, no_share) for parts in zip(loc, scale, weights, strict=True)]
+
+    def from_features(self, features: Tensor, joined: Tensor) -> Distribution:
+        """One network's own mixture, or the mean and variance of several together."""
+        members = self.members(features, joined)
         if len(members) == 1:
             return members[0]
         means = torch.stack([member.mean for member in members])
-        epistemic = means.var(0)
-        variance = torch.stack([member.std for member in members]).square().mean(0) + epistemic
-        return Distribution.gaussian(means.mean(0), variance, epistemic / variance)
+        mean = means.mean(0)
+        # `var` over a leading axis is ten times slower.
+        epistemic = means.sub_(mean).square_().sum(0) / (len(members) - 1)
+        variance = torch.stack([member.std for member in members]).square_().mean(0) + epistemic
+        return Distribution.gaussian(mean, variance, epistemic / variance)
 
     def only(self, members: Tensor) -> "NetworkPredictor":
         return replace(self, layers=self.layers.only(members))
@@ -86,4 +90,5 @@ class NetworkExpert(Expert):
     network: NetworkPredictor
 
     def __call__(self, inputs: Inputs) -> Tensor:
-        return self.network.outputs(inputs).mean.double()
+        members = self.network.members(*self.network.encoder(inputs))
+        return torch.stack([member.mean for member in members]).mean(0)

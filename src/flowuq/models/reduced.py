@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from torch import Tensor
 
 from flowuq.pod import Decomposition, decompose
+from flowuq.products import product
 from flowuq.threads import single_threaded
 from flowuq.uncertainty.distribution import Distribution
 
@@ -37,7 +38,7 @@ class Basis:
         """From independent (steps × rank) coefficients to (steps × points) values."""
 
         def lift(values: Tensor, matrix: Tensor) -> Tensor:
-            return values.unflatten(-1, (-1, len(matrix))) @ matrix
+            return product(values.unflatten(-1, (-1, len(matrix))), matrix)
 
         variance = lift(coefficients.scale.square(), self._squares).add_(self.leftover).flatten(-2)
         share = coefficients.epistemic_share

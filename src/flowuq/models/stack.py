@@ -1,6 +1,7 @@
 """A blend of experts that each predict POD coefficients."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
 from flowuq.models.base import Predictor
+from flowuq.products import product
 from flowuq.uncertainty.distribution import Distribution
 
 
@@ -40,9 +42,9 @@ class Rung:
 
         Up to half of the variance follows how far the experts disagree on each row.
         """
-        mean, apart = blend(predictions, self.weights)
+        mean, apart = blend(predictions, self.weights.to(predictions.dtype))
         usual = min(self.disagreement / float(self.coefficient_std.square().sum()), 0.5)
-        doubt = usual * apart[:, None] / (self.disagreement + 1e-300)
+        doubt = usual * apart.double()[:, None] / (self.disagreement + 1e-300)
         return mean, (1 - usual + doubt).sqrt(), doubt / (1 - usual + doubt)
 
 
@@ -63,28 +65,41 @@ class Stack(Predictor):
     drift: Tensor
     """(outputs,): added to predictions of what comes after the training record."""
 
-    def __call__(self, inputs: Inputs, known: list[Tensor] | None = None) -> Distribution:
+    def __call__(self, inputs: Inputs) -> Distribution:
+        return self.in_parts(inputs)(slice(None))
+
+    def in_parts(
+        self, inputs: Inputs, known: list[Tensor] | None = None
+    ) -> Callable[[slice], Distribution]:
         """`known` gives each expert's held-out predictions of these training rows."""
-        rows = len(inputs)
-        mean, factor, share = (torch.empty(rows, width) for width in (len(self.outputs), 1, 1))
+        mean, factor, share = (torch.empty(len(inputs), n) for n in (len(self.outputs), 1, 1))
         needs = torch.tensor([rung.lags for rung in self.rungs[1:]])
         levels = (needs <= inputs.depth[:, None]).sum(1)
-        present, which = levels.unique(return_inverse=True)
+        present = levels.unique()
         for level in present:
-            rung, own = self.rungs[level], levels == level
+            rung = self.rungs[level]
+            own = levels == level if len(present) > 1 else slice(None)
             some = inputs[own]
             predictions = [known[i][own] if known else self.experts[i](some) for i in rung.experts]
-            blended = rung.blend(torch.stack(predictions)[..., self.outputs].double())
+            blended = rung.blend(torch.stack(predictions)[..., self.outputs])
             mean[own], factor[own], share[own] = (part.float() for part in blended)
+        if not known:
+            mean += self.drift
 
-        def gaussian(loc: Tensor, stds: list[Tensor]) -> Distribution:
-            std = stds[0] if len(stds) == 1 else torch.stack(stds)[which]
-            return Distribution(loc[:, None], (factor * std)[:, None], torch.ones(rows, 1), share)
+        def part(rows: slice) -> Distribution:
+            used, which = levels[rows].unique(return_inverse=True)
+            rungs = [self.rungs[level] for level in used]
 
-        rungs = [self.rungs[level] for level in present]
-        mean = mean if known else mean + self.drift
-        loc = (mean.view(rows, -1, len(self.modes)) @ self.modes).flatten(1)
-        return replace(
-            gaussian(loc, [rung.field_std for rung in rungs]),
-            coefficients=gaussian(mean, [rung.coefficient_std for rung in rungs]),
-        )
+            def gaussian(loc: Tensor, stds: list[Tensor]) -> Distribution:
+                std = factor[rows] * (stds[0] if len(stds) == 1 else torch.stack(stds)[which])
+                return Distribution(
+                    loc[:, None], std[:, None], loc.new_ones(len(loc), 1), share[rows]
+                )
+
+            by_step = mean[rows].unflatten(1, (-1, len(self.modes)))
+            return replace(
+                gaussian(product(by_step, self.modes).flatten(1), [r.field_std for r in rungs]),
+                coefficients=gaussian(mean[rows], [r.coefficient_std for r in rungs]),
+            )
+
+        return part

@@ -108,7 +108,8 @@ def stack(
     predictor = Stack(longest, experts, tuple(rungs), outputs, basis.modes, drift)
 
     def held_out(rows: Tensor) -> Distribution:
-        return predictor(problem.held_out_inputs[rows], [c.held_out[rows] for c in chosen])
+        known = [c.held_out[rows] for c in chosen]
+        return predictor.in_parts(problem.held_out_inputs[rows], known)(slice(None))
 
     return Fit(predictor, held_out, choices=_choices(rungs[-1], chosen, rank))
 

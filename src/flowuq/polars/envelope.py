@@ -31,7 +31,7 @@ class Envelope:
         return cls(ranges, scaling, is_symmetric)
 
     def __call__(self, readings: Tensor, parameters: Tensor, noise_variance: Tensor) -> Tensor:
-        physical = self.scaling.centre.addcmul(parameters, self.scaling.unit).numpy()
+        physical = self.scaling.restored(parameters).numpy()
         return parameters.new_tensor(self.check(Cases.from_parameters(physical))[0]).bool()
 
     def check(self, cases: Cases) -> tuple[np.ndarray, str]:

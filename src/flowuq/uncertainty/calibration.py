@@ -12,6 +12,7 @@ from torch import Tensor
 from flowuq.chunks import row_chunks
 from flowuq.datamodules.examples import Targets
 from flowuq.pod import leading_modes
+from flowuq.products import product
 from flowuq.sampling import evenly
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.tails import Tails
@@ -51,11 +52,11 @@ class Calibration:
     """(rank, points)."""
 
     def __call__(self, raw: Distribution) -> Distribution:
-        state = _state(raw.mean[:, self.probed], self.state_centre, self.state_axes)
-        factor = _modulation(state, self.response).mul_(self.factor)
-        return replace(
-            raw, scale=raw.scale * factor[:, None], tails=self.tails, correlation=self.correlation
-        )
+        means = raw.mean.gather(1, self.probed.expand(len(raw.loc), -1))
+        state = _state(means, self.state_centre, self.state_axes)
+        factor = _modulation(state, self.response).mul_(self.factor)[:, None]
+        scale = raw.scale * factor if raw.is_mixture else factor.mul_(raw.scale)
+        return replace(raw, scale=scale, tails=self.tails, correlation=self.correlation)
 
 
 def calibrate(
@@ -190,7 +191,8 @@ def _checked(targets: Targets, blocks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     blocks = blocks[rows]
     if len(blocks.unique()) == 1:
         blocks = torch.arange(len(rows)) * 2 // len(rows)
-    return rows, blocks, torch.randperm(targets.width, generator=_generator())[:PROBED_POINTS]
+    probed = torch.randperm(targets.width, generator=_generator())[:PROBED_POINTS]
+    return rows, blocks, probed.sort().values
 
 
 def _generator() -> torch.Generator:
@@ -202,7 +204,7 @@ def _state(means: Tensor, centre: Tensor, axes: Tensor) -> Tensor:
 
 
 def _modulation(state: Tensor, response: Tensor) -> Tensor:
-    return (state @ response).add_(1).clamp_(min=0.3)
+    return product(state, response, response.new_ones(response.shape[1])).clamp_(min=0.3)
 
 
 def _variance(z: Tensor) -> Tensor:

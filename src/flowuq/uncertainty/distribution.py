@@ -10,6 +10,7 @@ from statistics import NormalDist
 import torch
 from torch import Tensor
 
+from flowuq.datamodules.examples import Scaling
 from flowuq.uncertainty.tails import Tails, mean_absolute
 
 BISECTIONS = 20
@@ -17,9 +18,9 @@ BISECTIONS = 20
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """For each row, a mixture over whole fields: y = offset + loc_k + scale_k·Z with weight w_k.
+    """For each row, a mixture over whole fields: loc_k + scale_k·Z with weight w_k.
 
-    Methods take and return (rows, points) unless they say otherwise.
+    Methods take and return (rows, points), in the units of `scaling`, unless they say otherwise.
     """
 
     loc: Tensor
@@ -35,8 +36,9 @@ class Distribution:
     """(rank, points) with unit columns: a factor of Z's correlation in space. None: independent."""
     spread: Tensor | None = None
     """(rows, rank, points): a factor of the part of scale² that poor readings added."""
-    offset: Tensor = field(default_factory=lambda: torch.zeros(()))
-    """(points,). Kept apart so that float32 resolves a small signal on a large mean."""
+    scaling: Scaling | None = None
+    """Takes the above to physical units. Kept apart, so that float32 resolves a small signal on a
+    large mean, and so that only what is asked for is converted."""
     coefficients: "Distribution | None" = None
     """The POD coefficients that this was expanded from, if any."""
     draw_scores: Callable[[int, torch.Generator], Tensor] | None = None
@@ -58,23 +60,26 @@ class Distribution:
         return (self.weights[..., None] * values).sum(1) if self.is_mixture else values[:, 0]
 
     def _error(self, y: Tensor) -> Tensor:
-        return (y - self.offset).to(self.loc.dtype)[:, None] - self.loc
+        if self.scaling:
+            y = (y - self.scaling.centre).div_(self.scaling.unit)
+        return y.to(self.loc.dtype)[:, None] - self.loc
+
+    def _position(self, standardised: Tensor) -> Tensor:
+        return self.scaling.restored(standardised) if self.scaling else standardised
+
+    def _size(self, standardised: Tensor) -> Tensor:
+        return standardised * self.scaling.unit if self.scaling else standardised
 
     @cached_property
-    def centred_mean(self) -> Tensor:
-        """The mean, less `offset`."""
-        return self._mix(self.loc)
-
-    @property
     def mean(self) -> Tensor:
-        return self.centred_mean + self.offset
+        return self._position(self._mix(self.loc))
 
     @cached_property
     def std(self) -> Tensor:
         if not self.is_mixture:
-            return self.scale[:, 0]
-        apart = self.loc - self.centred_mean[:, None]
-        return self._mix(self.scale.square() + apart.square()).sqrt()
+            return self._size(self.scale[:, 0])
+        apart = self.loc - self._mix(self.loc)[:, None]
+        return self._size(self._mix(self.scale.square() + apart.square()).sqrt())
 
     @property
     def epistemic_std(self) -> Tensor:
@@ -95,24 +100,24 @@ class Distribution:
 
     def log_density(self, y: Tensor) -> Tensor:
         """The marginal log-density at each point."""
-        each = self.tails.log_density(self._error(y) / self.scale) - self.scale.log()
+        each = self.tails.log_density(self._error(y) / self.scale) - self._size(self.scale).log()
         if not self.is_mixture:
             return each[:, 0]
         return (each + self.weights.log()[..., None]).logsumexp(1)
 
     def quantile(self, probability: float) -> Tensor:
         z = float(self.tails.from_normal(NormalDist().inv_cdf(probability)))
-        each = torch.add(self.loc, self.scale, alpha=z)
         if not self.is_mixture:
-            return each[:, 0] + self.offset
+            return self.mean.add(self.std, alpha=z)
         # The mixture's quantile lies between its components' own.
+        each = torch.add(self.loc, self.scale, alpha=z)
         low, high = each.amin(1), each.amax(1)
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
             cdf = self._mix(self.tails.cdf((middle[:, None] - self.loc) / self.scale))
             below = cdf < probability
             low, high = middle.where(below, low), high.where(below, middle)
-        return (low + high) / 2 + self.offset
+        return self._position((low + high) / 2)
 
     def interval(self, level: float) -> tuple[Tensor, Tensor]:
         """The central interval that holds the probability `level`."""
@@ -140,7 +145,7 @@ class Distribution:
             for w, s, t in pairs:
                 width = torch.hypot(s * self.scale[:, i], t * self.scale[:, j])
                 score = score - w * both * mean_absolute(apart, width)
-        return score
+        return self._size(score)
 
     def sample(self, count: int, generator: torch.Generator) -> Tensor:
         """(rows, count, points) coherent fields, by a Gaussian copula on these marginals."""
@@ -152,7 +157,7 @@ class Distribution:
         picks = torch.multinomial(self.weights, count, replacement=True, generator=generator)
         loc, scale = (part[torch.arange(rows)[:, None], picks] for part in (self.loc, self.scale))
         if self.draw_scores is not None:
-            return loc + scale * self.draw_scores(count, generator) + self.offset
+            return self._position(loc + scale * self.draw_scores(count, generator))
         if self.correlation is None:
             z = normal(points)
         else:
@@ -161,13 +166,13 @@ class Distribution:
             own = (1 - (self.spread.norm(dim=1, keepdim=True) / scale).square()).clamp(min=0)
             z = own.sqrt() * z + normal(self.spread.shape[1]) @ self.spread / scale
         shaped = torch.from_numpy(self.tails.from_normal(z.numpy())).to(z.dtype)
-        return loc + scale * shaped + self.offset
+        return self._position(loc + scale * shaped)
 
     def widened(self, rows: Tensor, draws: "Distribution", factor: Tensor) -> "Distribution":
         """Add the doubt from uncertain inputs, by the law of total variance.
 
         `draws` predicts from equally many plausible inputs for each of `rows` in turn. The
-        spread of its means is multiplied by `factor`, (len(rows),).
+        spread of its means is multiplied by `factor`, (len(rows),). Neither has a `scaling` yet.
         """
         means = draws.mean.unflatten(0, (len(rows), -1))
         average = means.mean(1)
@@ -179,7 +184,7 @@ class Distribution:
             coefficients = coefficients.widened(rows, draws.coefficients, factor)
         added = spread.square().sum(1)
         loc = self.loc.index_add(
-            0, rows, (average - self.centred_mean[rows])[:, None].expand(-1, self.loc.shape[1], -1)
+            0, rows, (average - self.mean[rows])[:, None].expand(-1, self.loc.shape[1], -1)
         )
         return replace(
             self,
@@ -188,14 +193,4 @@ class Distribution:
             epistemic_share=self.epistemic_share / (1 + added / self.std.square()),
             spread=spread,
             coefficients=coefficients,
-        )
-
-    def in_units(self, offset: Tensor, unit: Tensor) -> "Distribution":
-        """The distribution of offset + unit·y, for a `self` that has no offset yet."""
-        return replace(
-            self,
-            loc=self.loc * unit,
-            scale=self.scale * unit,
-            spread=None if self.spread is None else self.spread * unit,
-            offset=offset,
         )

@@ -120,7 +120,7 @@ class Correction:
 
     def between(self, estimate: Tensor, targets: Tensor) -> Tensor:
         """The c that leads to these standardised targets."""
-        truth = targets * self.target_scaling.unit + self.target_scaling.centre
+        truth = self.target_scaling.restored(targets)
         return torch.where(self.positive, (truth / estimate).log(), truth - estimate).float()
 
     def applied(self, estimate: Tensor, c: Distribution) -> Distribution:

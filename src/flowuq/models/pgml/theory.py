@@ -26,14 +26,12 @@ class Known:
     @cached_property
     def readings(self) -> np.ndarray:
         """(rows, sensors): the present ones, in the order of sensors.csv."""
-        scaling = self.reading_scaling
-        return scaling.centre.addcmul(self.standardised.windows[:, 0], scaling.unit).numpy()
+        return self.reading_scaling.restored(self.standardised.windows[:, 0]).numpy()
 
     @cached_property
     def parameters(self) -> np.ndarray:
         """(rows, parameters)."""
-        scaling = self.parameter_scaling
-        return scaling.centre.addcmul(self.standardised.parameters, scaling.unit).numpy()
+        return self.parameter_scaling.restored(self.standardised.parameters).numpy()
 
 
 @dataclass(frozen=True, eq=False)
