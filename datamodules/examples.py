@@ -100,11 +100,16 @@ class Scaling:
     centre: Tensor
     unit: Tensor
 
-    def __call__(self, values: np.ndarray) -> Tensor:
-        return (torch.tensor(values, dtype=self.centre.dtype) - self.centre) / self.unit
+    def __call__(self, values: np.ndarray | Tensor) -> Tensor:
+        own = torch.tensor(np.asarray(values), dtype=self.centre.dtype)
+        return own.sub_(self.centre).div_(self.unit)
 
     def restored(self, standardised: Tensor) -> Tensor:
         return self.centre.addcmul(standardised, self.unit)
+
+    def repeated(self, steps: int) -> "Scaling":
+        """For rows that hold several frames side by side."""
+        return Scaling(self.centre.repeat(steps), self.unit.repeat(steps))
 
     @classmethod
     def of_columns(cls, values: np.ndarray) -> "Scaling":

@@ -26,10 +26,6 @@ def globe_axes(layout: Layout) -> tuple[int, int] | None:
     return (kinds.index("lat"), kinds.index("lon")) if {"lat", "lon"} <= set(kinds) else None
 
 
-def is_geographic(layout: Layout) -> bool:
-    return globe_axes(layout) is not None
-
-
 def wrapped(degrees: np.ndarray) -> np.ndarray:
     """A difference of longitudes, the short way round."""
     return (degrees + 180) % 360 - 180

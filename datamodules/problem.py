@@ -38,8 +38,8 @@ class Problem:
     readings: Tensor
     """(series rows, sensors), standardised, with no added noise and no gaps."""
     noise: Noise
-    noise_std: Tensor
-    """(sensors,), standardised."""
+    noise_unit: np.ndarray
+    """(sensors,): the standard deviation that a noise level of 1 means, in physical units."""
     lags: int
     """The longest window that a model may use, the present reading included."""
     blocks: Tensor
@@ -47,6 +47,11 @@ class Problem:
     modes: int | None
     """The POD rank, where the task fixes it."""
     seed: int
+
+    @cached_property
+    def noise_std(self) -> Tensor:
+        """(sensors,): of the training noise, standardised."""
+        return torch.from_numpy(self.noise.level * self.noise_unit) / self.reading_scaling.unit
 
     @cached_property
     def _series(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -124,7 +129,9 @@ def pose(
     history: int,
     modes: int | None,
     seed: int,
+    targets: Targets | None = None,
 ) -> Problem:
+    """`targets` are those of an earlier problem that differed only in its sensors."""
     rows, series = len(examples.index), examples.series
     if rows < FEWEST_EXAMPLES:
         raise FlowUQError(
@@ -136,8 +143,9 @@ def pose(
             raise FlowUQError(f"Sensor {name} has no reading in the training data. Remove it.")
     readings = _without_gaps(series.readings, snapshots, sensors)
     scaling = _reading_scaling(readings, snapshots, sensors)
-    reference = noise.reference(snapshots.sensed or snapshots)[sensors.columns]
-    frames = _with_noise(examples, noise, snapshots, seeded(seed, "targets"))
+    if targets is None:
+        frames = _with_noise(examples, noise, snapshots, seeded(seed, "targets"))
+        targets = Targets(Frames.of(frames, examples.layout), torch.from_numpy(examples.index))
     trajectory = None if series.trajectory is None else series.trajectory[examples.asked.numpy()]
     longest = min(
         history + 1, int(series.depth.max()), MOST_WINDOW_VALUES // max(1, len(sensors.names))
@@ -146,15 +154,12 @@ def pose(
         snapshots=snapshots,
         sensors=sensors,
         examples=examples,
-        targets=Targets(
-            Frames.of(frames, examples.layout),
-            torch.from_numpy(examples.index),
-        ),
+        targets=targets,
         reading_scaling=scaling,
         parameter_scaling=examples.parameter_scaling or Scaling.of_columns(series.parameters),
         readings=scaling(readings),
         noise=noise,
-        noise_std=torch.from_numpy(noise.level * reference) / scaling.unit,
+        noise_unit=noise.reference(snapshots.readable)[sensors.columns],
         lags=max(1, longest),
         blocks=split.held_out_blocks(rows, trajectory),
         modes=modes,
@@ -169,7 +174,7 @@ def _without_gaps(readings: np.ndarray, snapshots: Snapshots, sensors: Sensors) 
         return readings
     if snapshots.measured is not None:
         return pd.DataFrame(readings).interpolate(limit_direction="both").to_numpy()
-    sensed, count = snapshots.sensed or snapshots, len(sensors.columns)
+    sensed, count = snapshots.readable, len(sensors.columns)
     columns = np.r_[sensors.columns, evenly(sensed.layout.size, FILLING_POINTS).numpy()]
     frames = Frames.of(sensed.values, sensed.layout, columns)
     pod = decompose(frames, FILLING_MODES, has_gaps=True)
@@ -186,7 +191,7 @@ def _reading_scaling(readings: np.ndarray, snapshots: Snapshots, sensors: Sensor
     if snapshots.measured is not None:
         return own
     std = readings.std(0)
-    variable = (snapshots.sensed or snapshots).layout.variable_index[sensors.columns]
+    variable = snapshots.readable.layout.variable_index[sensors.columns]
     pooled = np.sqrt([np.mean(std[variable == index] ** 2) for index in variable])
     unit = torch.from_numpy(np.sqrt(np.maximum(std, 0.05 * pooled) * pooled))
     return Scaling(own.centre, unit.where(unit > 1e-14 * own.centre.abs(), own.unit))

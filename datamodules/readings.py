@@ -10,10 +10,7 @@ import pandas as pd
 
 from flowuq.console import note
 from flowuq.datamodules import tables, times
-from flowuq.datamodules.times import time_step
 from flowuq.errors import FlowUQError
-
-__all__ = ["Readings", "read_measured", "read_readings", "time_step"]
 
 _TIME = ("time", "datetime", "timestamp", "date", "t")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -76,7 +73,7 @@ def read_measured(path: Path, time: np.ndarray | None, rows: int) -> pd.DataFram
         raise FlowUQError(f"{origin} has no column of numbers. Give it one for each sensor.")
     measured = pd.DataFrame({column: tables.numbers(table, column, origin) for column in columns})
     if cells is not None and time is not None:
-        recorded = times.parse_times(cells, origin, time_step(time))
+        recorded = times.parse_times(cells, origin, times.time_step(time))
         return measured.iloc[_matching_rows(table, recorded, time, origin)].reset_index(drop=True)
     if len(measured) != rows:
         raise FlowUQError(

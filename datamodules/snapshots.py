@@ -61,6 +61,16 @@ class Snapshots:
     rest_level: float | None = None
     """The undisturbed value. Declaring it adds the normalised L1 error to the metrics."""
 
+    @property
+    def readable(self) -> "Snapshots":
+        """The field that sensors lie in."""
+        return self.sensed or self
+
+    @property
+    def reads_itself(self) -> bool:
+        """Whether the sensors' readings are values of this very field."""
+        return self.sensed is None and self.measured is None
+
     @classmethod
     def from_fields(
         cls,

@@ -39,9 +39,8 @@ class Split(Settings):
                 f"{self.train or 'the rest'}. Lower split.test or split.train."
             )
         start, end = np.searchsorted(groups, [count - test - train, count - test])
-        return _rows(snapshots, slice(start, end)), _rows(
-            snapshots, slice(end, None)
-        ) if test else None
+        tested = _rows(snapshots, slice(end, None)) if test else None
+        return _rows(snapshots, slice(start, end)), tested
 
     def held_out_blocks(self, rows: int, trajectory: np.ndarray | None) -> Tensor:
         """(rows,): the block of each training row. Several trajectories are never cut."""

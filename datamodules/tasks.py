@@ -29,7 +29,7 @@ def sensor_readings(snapshots: Snapshots, sensors: Sensors) -> np.ndarray:
     if (measured := snapshots.measured) is not None:
         names = [tables.require_column(measured, n, "dataset.readings") for n in sensors.names]
         return measured[names].to_numpy(dtype=float)
-    return np.asarray((snapshots.sensed or snapshots).values[:, sensors.columns], dtype=float)
+    return np.asarray(snapshots.readable.values[:, sensors.columns], dtype=float)
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Probe(Field):
         return Sensors(sensors.names[:-1], sensors.columns[:-1])
 
     def examples(self, snapshots: Snapshots, sensors: Sensors) -> Examples:
-        source, column = snapshots.sensed or snapshots, sensors.columns[-1:]
+        source, column = snapshots.readable, sensors.columns[-1:]
         if self.point is not None:
             source = snapshots
             column = locate(pd.DataFrame([self.point]), source.layout, "sensors.probe").columns

@@ -46,18 +46,12 @@ def fit(
             snapshots, symmetries=config.build(symmetries, "symmetries", Symmetries)
         )
         check_symmetries(snapshots.symmetries, snapshots.layout)
-    settings = {"model": model, "sensors.history": history}
+    settings: dict[str, Any] = {"model": model, "sensors.history": history}
     if isinstance(sensors, int | np.integer):
-        return (
-            _recipe(noise, seed, settings | {"sensors.count": sensors}, overrides)
-            .train(snapshots)
-            .surrogate
-        )
-    return (
-        _recipe(noise, seed, settings, overrides)
-        .train(snapshots, _sensors(sensors, snapshots))
-        .surrogate
-    )
+        settings["sensors.count"], given = sensors, None
+    else:
+        given = _sensors(sensors, snapshots)
+    return _recipe(noise, seed, settings, overrides).train(snapshots, given).surrogate
 
 
 def place_sensors(
@@ -101,7 +95,7 @@ def _snapshots(
 
 
 def _sensors(table: SensorTable, snapshots: Snapshots) -> Sensors:
-    layout = (snapshots.sensed or snapshots).layout
+    layout = snapshots.readable.layout
     if isinstance(table, str | Path):
         return read_sensors(Path(table), layout)
     return locate(pd.DataFrame(table), layout, "The sensors")

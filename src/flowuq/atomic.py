@@ -14,14 +14,16 @@ def replacing(target: Path) -> Iterator[Path]:
     """Yield a path to write a file or folder at; it becomes `target` if the block succeeds."""
     target.parent.mkdir(parents=True, exist_ok=True)
     staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+    draft, old = staging / target.name, staging / f"{target.name}.old"
     try:
-        draft = staging / target.name
         yield draft
         if draft.is_dir() and target.is_dir():
             # A rename cannot replace a folder that has files, so the old one steps aside first.
-            target.rename(staging / f"{target.name}.old")
+            target.rename(old)
         draft.replace(target)
     finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
         shutil.rmtree(staging, ignore_errors=True)
 
 

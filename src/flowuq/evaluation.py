@@ -1,26 +1,25 @@
 """Scores a trained surrogate on test data, and on its own held-out blocks."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from flowuq.chunks import row_chunks
 from flowuq.datamodules.examples import Examples, Series
 from flowuq.datamodules.layout import Layout
-from flowuq.datamodules.problem import seeded
+from flowuq.datamodules.problem import Problem
 from flowuq.datamodules.snapshots import Snapshots
+from flowuq.extra_scores import CoefficientScores, DisturbanceScores
 from flowuq.models.gappy_pod import GappyPOD
 from flowuq.models.reduced import reduce
-from flowuq.results import ResultsFile
+from flowuq.results import ResultsFile, Shape
 from flowuq.sampling import evenly
 from flowuq.training import Recipe, Training, assemble
-from flowuq.uncertainty.distribution import Distribution
-from flowuq.uncertainty.metrics import LEVELS, Scores, is_disturbed
+from flowuq.uncertainty.metrics import LEVELS, Scores
 
 VALIDATION_VALUES = 2**21
 FLOOR_MODES = 40
@@ -44,7 +43,7 @@ def validation_metrics(training: Training) -> dict[str, float]:
     full = problem.depth[rows] >= surrogate.predictor.lags
     rows = rows[full] if problem.in_time and full.any() else rows
     rows = rows[evenly(len(rows), max(20, VALIDATION_VALUES // surrogate.shape.width))]
-    scores = Scores(_training_mean(training))
+    scores = Scores(surrogate.row_scaling.centre)
     for chunk in row_chunks(len(rows), surrogate.shape.width, 2**19):
         prediction = surrogate.physical(surrogate.calibrated(training.fit.held_out(rows[chunk])))
         scores.add(prediction, problem.examples.truth(rows[chunk].numpy()))
@@ -56,10 +55,10 @@ def evaluate(recipe: Recipe, training: Training, test: Snapshots, path: Path) ->
     """Predict the test data into the NetCDF file `path`, and score it."""
     surrogate, problem = training.surrogate, training.problem
     examples = _every(recipe.task.examples(test, training.sensors), recipe.task.test_stride())
-    series, noise = _noisy(examples.series, recipe, training)
+    series, noise = _noisy(examples.series, problem)
     rows, outside = examples.asked, surrogate.outside_training(series, noise)[examples.asked]
-    scores = Scores(_training_mean(training))
-    extras = _ExtraScores(training, test)
+    scores = Scores(surrogate.row_scaling.centre)
+    extras = list(_extra_scores(problem, test))
     time = None if series.time is None else series.time[rows.numpy()]
     results = ResultsFile(path, surrogate.shape, len(rows), time, 0.95, 0)
     for name, labels in examples.labels.items():
@@ -68,45 +67,51 @@ def evaluate(recipe: Recipe, training: Training, test: Snapshots, path: Path) ->
         for chunk, prediction in surrogate.distributions(series, noise, rows):
             truth = examples.truth(chunk)
             scores.add(prediction, truth)
-            results.add(
-                chunk, prediction, outside[chunk], truth=truth, **extras.add(prediction, truth)
-            )
+            stored = {"truth": truth}
+            for extra in extras:
+                stored |= extra.add(prediction, truth)
+            results.add(chunk, prediction, outside[chunk], **stored)
 
-    metrics = (
-        scores.summary() | extras.metrics() | {"outside_training": float(outside.float().mean())}
-    )
-    layout, steps = examples.layout, surrogate.shape.step_count
-    if len(layout.variables) > 1:
-        for index, name in enumerate(layout.variables):
-            own = scores.over(np.tile(layout.variable_index == index, steps))
-            metrics |= {
-                f"{key}_{name}": own[key]
-                for key in ("rmse", "rel_l2_fluct", "coverage_95")
-                if not math.isnan(own[key])
-            }
+    metrics = scores.summary()
+    for extra in extras:
+        metrics |= extra.metrics()
+    metrics["outside_training"] = float(outside.float().mean())
+    metrics |= _by_variable(scores, surrogate.shape)
     metrics |= recipe.task.extra_metrics(results.dataset(), test)
-    details: dict[str, Any] = {
+    baselines = {"training mean": _against_mean(scores, 1.0)}
+    if GappyPOD.expresses(problem):
+        baselines["gappy POD"] = _gappy_baseline(recipe, training, examples, series, scores)
+    return Evaluation(metrics, _details(scores, surrogate.shape) | {"baselines": baselines}, series)
+
+
+def _by_variable(scores: Scores, shape: Shape) -> dict[str, float]:
+    layout, metrics = shape.layout, {}
+    for index, name in enumerate(layout.variables if len(layout.variables) > 1 else ()):
+        own = scores.over(np.tile(layout.variable_index == index, shape.step_count))
+        for key in ("rmse", "rel_l2_fluct", "coverage_95"):
+            if not math.isnan(own[key]):
+                metrics[f"{key}_{name}"] = own[key]
+    return metrics
+
+
+def _details(scores: Scores, shape: Shape) -> dict[str, Any]:
+    """What the report draws."""
+    size, steps = shape.layout.size, shape.step_count
+    return {
         "calibration_curve": {
             "nominal": LEVELS[:-1].tolist(),
             "observed": scores.coverage_curve()[:-1].tolist(),
         },
         "by_row": {"coverage_95": scores.row_coverage, "rmse": scores.row_rmse},
         "by_region": {
-            name: scores.over(np.tile(points, steps)) for name, points in _regions(layout).items()
+            name: scores.over(np.tile(points, steps))
+            for name, points in _regions(shape.layout).items()
         },
         "by_step": [
-            scores.over(slice(step * layout.size, (step + 1) * layout.size))
-            for step in range(steps)
-        ]
-        if steps > 1
-        else [],
-        "baselines": {"training mean": _against_mean(scores, 1.0)},
+            scores.over(slice(step * size, (step + 1) * size))
+            for step in range(steps if steps > 1 else 0)
+        ],
     }
-    if GappyPOD.expresses(problem):
-        details["baselines"]["gappy POD"] = _gappy_baseline(
-            recipe, training, examples, series, scores
-        )
-    return Evaluation(metrics, details, series)
 
 
 def _every(examples: Examples, stride: int) -> Examples:
@@ -115,20 +120,21 @@ def _every(examples: Examples, stride: int) -> Examples:
     )
 
 
-def _training_mean(training: Training) -> Tensor:
-    surrogate = training.surrogate
-    return surrogate.target_scaling.centre.repeat(surrogate.shape.step_count)
+def _extra_scores(
+    problem: Problem, test: Snapshots
+) -> Iterator[CoefficientScores | DisturbanceScores]:
+    scaling = problem.targets.frames.scaling
+    if test.rest_level is not None and problem.examples.layout.size > 1:
+        yield DisturbanceScores(reduce(problem, FLOOR_MODES).pod.modes, scaling, test.rest_level)
+    if problem.modes:
+        yield CoefficientScores(reduce(problem, problem.modes).pod.modes, scaling)
 
 
-def _noisy(series: Series, recipe: Recipe, training: Training) -> tuple[Series, np.ndarray]:
+def _noisy(series: Series, problem: Problem) -> tuple[Series, np.ndarray]:
     """The test readings under the test noise, and its standard deviation for each sensor."""
-    noise, problem = recipe.noise, training.problem
-    level = noise.level if noise.test_level is None else noise.test_level
-    std = (
-        level
-        * noise.reference(problem.snapshots.sensed or problem.snapshots)[problem.sensors.columns]
-    )
-    draw = noise.draw(series.readings.shape, seeded(recipe.seed, "test noise")).numpy()
+    noise = problem.noise
+    std = problem.noise_unit * (noise.level if noise.test_level is None else noise.test_level)
+    draw = noise.draw(series.readings.shape, problem.generator("test noise")).numpy()
     return replace(series, readings=series.readings + std * draw), std
 
 
@@ -141,7 +147,8 @@ def _against_mean(scores: Scores, ratio: float) -> dict[str, float]:
 def _gappy_baseline(
     recipe: Recipe, training: Training, examples: Examples, series: Series, scores: Scores
 ) -> dict[str, float]:
-    baseline = assemble(training.problem, GappyPOD(rank=None).fit(training.problem, recipe.trainer))
+    fit = GappyPOD(rank=None).fit(training.problem, recipe.trainer)
+    baseline = assemble(training.problem, fit, training.surrogate.novelty)
     square = sum(
         float((prediction.mean - examples.truth(chunk)).square().nansum())
         for chunk, prediction in baseline.distributions(series, rows=examples.asked)
@@ -160,55 +167,3 @@ def _regions(layout: Layout) -> dict[str, np.ndarray]:
         for index in range(len(edges) - 1):
             regions[f"{axis} {edges[index]:.4g} to {edges[index + 1]:.4g}"] = part == index
     return regions
-
-
-class _ExtraScores:
-    """Errors of the POD coefficients, and the normalised L1 error Σ|error| / Σ|truth − rest|."""
-
-    def __init__(self, training: Training, test: Snapshots) -> None:
-        problem, surrogate = training.problem, training.surrogate
-        self.scaling = surrogate.target_scaling
-        self.rest = test.rest_level if problem.examples.layout.size > 1 else None
-        self.has_coefficients = surrogate.shape.has_coefficients
-        needs_basis = self.has_coefficients or self.rest is not None
-        self.modes = reduce(problem, FLOOR_MODES).pod.modes if needs_basis else None
-        self.unit = self.scaling.unit[0] if len(problem.examples.layout.variables) == 1 else 1.0
-        self.ratios: dict[str, Tensor] = {}
-
-    def _add(self, name: str, above: Tensor, below: Tensor) -> None:
-        sums = torch.stack([above.nansum().double(), below.nansum().double()])
-        self.ratios[name] = self.ratios.get(name, 0) + sums
-
-    def add(self, prediction: Distribution, truth: Tensor) -> dict[str, Tensor]:
-        """Returns what belongs in the predictions file beside the truth."""
-        if self.modes is None:
-            return {}
-        frames = truth.unflatten(1, (-1, self.modes.shape[1]))
-        coefficients = (
-            (frames - self.scaling.centre) / self.scaling.unit
-        ).float().nan_to_num() @ self.modes.T
-        if self.rest is not None:
-            size = (frames - self.rest).abs()
-            floor = coefficients @ self.modes * self.scaling.unit + self.scaling.centre - frames
-            self._add("normalised_l1", (prediction.mean - truth).abs(), size)
-            self._add("normalised_l1_pod_floor", floor.abs(), size)
-            disturbed = is_disturbed(size).flatten(1)
-            self._add(
-                "coverage_95_disturbed",
-                disturbed & ((prediction.cdf(truth) - 0.5).abs() < 0.475),
-                disturbed,
-            )
-        if not (self.has_coefficients and prediction.coefficients):
-            return {}
-        true = coefficients.flatten(1) * self.unit
-        self._add(
-            "coefficient_rel_l2", (prediction.coefficients.mean - true).square(), true.square()
-        )
-        return {"coefficient_truth": true}
-
-    def metrics(self) -> dict[str, float]:
-        ratios = {name: float(sums[0] / sums[1]) for name, sums in self.ratios.items()}
-        return {
-            name: math.sqrt(ratio) if name.endswith("l2") else ratio
-            for name, ratio in ratios.items()
-        }

@@ -41,9 +41,7 @@ def run(
             experiment.task.examples(test, sensors)
         training = replace(experiment, trainer=trainer).train(snapshots, sensors)
         training.surrogate.save(folder / "model")
-        write_sensors(
-            folder / "sensors.csv", training.problem.sensors, (snapshots.sensed or snapshots).layout
-        )
+        write_sensors(folder / "sensors.csv", training.problem.sensors, snapshots.readable.layout)
 
         metrics = {"train_seconds": training.seconds, **validation_metrics(training)}
         details = _details(training, snapshots, test, labels)

@@ -21,6 +21,10 @@ CONTENTS = {
     "sensors.csv",
     "wandb",
 }
+CLERICAL = ("out", "overwrite", "logger")
+"""The settings that change no result."""
+SUMMARY = "summary.csv"
+"""A sweep's table, beside its runs."""
 
 
 def is_run(folder: Path) -> bool:

@@ -66,8 +66,7 @@ class Surrogate:
     @cached_property
     def row_scaling(self) -> Scaling:
         """`target_scaling` for all the steps of a row. Its centre is the training mean."""
-        scaling, steps = self.target_scaling, self.shape.step_count
-        return Scaling(scaling.centre.repeat(steps), scaling.unit.repeat(steps))
+        return self.target_scaling.repeated(self.shape.step_count)
 
     def save(self, folder: str | Path) -> None:
         storage.save(Path(folder), self)
@@ -162,7 +161,7 @@ class Surrogate:
 
     def physical(self, prediction: Distribution) -> Distribution:
         coefficients = prediction.coefficients
-        if coefficients and len(self.shape.layout.units) == 1:
+        if coefficients and len(self.shape.layout.variables) == 1:
             in_units = Scaling(torch.zeros(()), self.target_scaling.unit[0])
             coefficients = replace(coefficients, scaling=in_units)
         return replace(prediction, scaling=self.row_scaling, coefficients=coefficients)
@@ -187,9 +186,8 @@ class Surrogate:
     def _extra_variance(self, noise: float | np.ndarray | None) -> Tensor:
         """(sensors,), standardised: the declared noise beyond that of training."""
         declared = self.noise_std if noise is None else torch.as_tensor(noise, dtype=torch.float64)
-        return (declared.square() - self.noise_std.square()).clamp(
-            min=0
-        ) / self.reading_scaling.unit.square()
+        beyond = (declared.square() - self.noise_std.square()).clamp(min=0)
+        return beyond / self.reading_scaling.unit.square()
 
     def _in_parts(self, inputs: Inputs, extra: Tensor) -> Callable[[slice], Distribution]:
         predictor = self.predictor

@@ -13,8 +13,8 @@ from hypothesis.extra.numpy import array_shapes
 from flowuq.config import component
 from flowuq.datamodules import snapshots as snapshots_module
 from flowuq.datamodules.readers import data_files, formats, from_xarray, read_mask
-from flowuq.datamodules.readings import time_step
 from flowuq.datamodules.snapshots import Symmetries
+from flowuq.datamodules.times import time_step
 from flowuq.errors import FlowUQError
 
 U = np.random.default_rng(1).normal(size=(6, 4, 5))

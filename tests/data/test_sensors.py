@@ -35,13 +35,13 @@ def test_great_circle_distances(ocean):
     from_null_island = geometry.distances(ocean, np.array([0.0, 0.0]))
     lat, lon = np.radians(ocean.positions.T)
     by_cosines = np.degrees(np.arccos(np.cos(lat) * np.cos(lon)))
-    assert geometry.is_geographic(ocean)
+    assert geometry.globe_axes(ocean)
     np.testing.assert_allclose(from_null_island, by_cosines, atol=1e-6)
 
 
 def test_plane_distances():
     layout = layout_of(["y", "x"], y=[0.0, 3], x=[0.0, 4])
-    assert not geometry.is_geographic(layout)
+    assert not geometry.globe_axes(layout)
     assert geometry.distances(layout, np.zeros(2)).tolist() == [0, 4, 3, 5]
 
 

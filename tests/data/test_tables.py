@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowuq.datamodules import tables
-from flowuq.datamodules.readings import read_measured, read_readings, time_step
+from flowuq.datamodules.readings import read_measured, read_readings
+from flowuq.datamodules.times import time_step
 from flowuq.errors import FlowUQError
 
 NAMES = ["s0", "s1"]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from flowuq.chunks import row_chunks
 from flowuq.errors import FlowUQError
 
 if TYPE_CHECKING:
@@ -66,8 +67,6 @@ def _names(text: str) -> list[str]:
 
 
 def _description(snapshots: "Snapshots") -> Iterator[tuple[str, str]]:
-    from flowuq.datamodules.snapshots import row_chunks
-
     layout = snapshots.layout
     yield "time", _time(snapshots)
     yield from _space(layout)

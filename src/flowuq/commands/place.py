@@ -48,6 +48,7 @@ def run(options: argparse.Namespace) -> None:
     from flowuq.datamodules.readers import data_files
     from flowuq.datamodules.sensors import read_sensors, write_sensors
     from flowuq.placement.curve import error_curve, plot_curve
+    from flowuq.placement.quick import QuickModel
 
     out = options.out
     table, plot = (out.with_name(f"{out.stem}_error.{suffix}") for suffix in ("csv", "png"))
@@ -71,7 +72,7 @@ def run(options: argparse.Namespace) -> None:
         config.compose(["dataset=file", "split.test=0", *overrides, *options.overrides])[0]
     )
     snapshots, _ = recipe.split(recipe.dataset.load())
-    layout = (snapshots.sensed or snapshots).layout
+    layout = snapshots.readable.layout
     kept = options.keep and read_sensors(options.keep, layout)
     if kept and len(kept.names) > options.count:
         raise FlowUQError(
@@ -79,9 +80,8 @@ def run(options: argparse.Namespace) -> None:
             "includes them. Raise --count."
         )
     sensors = recipe.sensors.choose(snapshots, recipe.noise, recipe.split, recipe.seed, kept)
-    curve = error_curve(
-        snapshots, sensors, recipe.noise, recipe.split, recipe.sensors.history, recipe.seed
-    )
+    model = QuickModel(snapshots, recipe.noise, recipe.split, recipe.sensors.history, recipe.seed)
+    curve = error_curve(model, sensors)
     write_sensors(out, sensors, layout)
     tables.write_table(table, curve)
     plot_curve(curve, plot)

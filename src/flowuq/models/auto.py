@@ -29,6 +29,8 @@ class Auto(Model):
     network: Network
     symmetric: Symmetric
 
+    slow_imports = Network.slow_imports
+
     def fit(self, problem: Problem, trainer: Trainer) -> Fit:
         reduction = reduce(problem, self.kernel.rank, trainer.device)
         candidates = self.kernel.candidates(problem, reduction, trainer.device)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from torch import Tensor
 
@@ -65,6 +65,11 @@ class Fit:
 
 class Model(Settings, ABC):
     """A `model=` choice. Subclass it as a frozen dataclass whose fields are its YAML's keys."""
+
+    slow_imports: ClassVar[tuple[str, ...]] = ()
+    """Modules that fitting it may import, which a sweep imports once for all its jobs."""
+    is_prunable: ClassVar[bool] = False
+    """Whether its networks' held-out loss foretells its own, so that a search may stop it early."""
 
     @abstractmethod
     def fit(self, problem: "Problem", trainer: "Trainer") -> Fit:

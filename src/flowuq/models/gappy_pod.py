@@ -26,9 +26,8 @@ class GappyPOD(Model):
     @staticmethod
     def expresses(problem: Problem) -> bool:
         snapshots, examples = problem.snapshots, problem.examples
-        reads_target = snapshots.sensed is None and snapshots.measured is None
         return (
-            reads_target
+            snapshots.reads_itself
             and examples.layout is snapshots.layout
             and examples.steps is None
             and bool(problem.sensors.names)

@@ -75,6 +75,9 @@ class Network(Model):
     schedule: Literal["constant", "cosine"]
     weight_decay: NonNegativeFloat
 
+    slow_imports = ("flowuq.models.network_training",)
+    is_prunable = True
+
     def fit(self, problem: Problem, trainer: Trainer) -> Fit:
         trained = self.train(problem, trainer)
         networks = trained.networks

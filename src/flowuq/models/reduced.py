@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
+from flowuq.datamodules.examples import Frames
 from flowuq.pod import Decomposition, decompose
 from flowuq.products import product
 from flowuq.threads import single_threaded
@@ -20,7 +21,7 @@ MOST_COEFFICIENTS = 4096
 LEAST_VARIANCE = 1e-14
 SMALL_VALUES = 2**23
 
-_decompositions: "WeakKeyDictionary[Problem, tuple[int, Decomposition]]" = WeakKeyDictionary()
+_decompositions: WeakKeyDictionary[Frames, tuple[int, Decomposition]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +74,13 @@ class Reduction:
 
 
 def reduce(problem: "Problem", rank: int, device: str = "cpu") -> Reduction:
-    """At most `rank` modes, or as many as the task fixes. Models of one problem share the work."""
+    """At most `rank` modes, or as many as the task fixes. Fits to the same frames share it."""
     frames, steps = problem.targets.frames, problem.targets.steps
     affordable = min(MOST_BASIS_VALUES // frames.shape[1], MOST_COEFFICIENTS // steps)
     rank = problem.modes or min(rank, max(8, affordable))
-    known, pod = _decompositions.get(problem, (0, None))
+    known, pod = _decompositions.get(frames, (0, None))
     if pod is None or known < rank:
         with single_threaded(frames.values.size <= SMALL_VALUES):
             pod = decompose(frames, rank, frames.has_gaps, device)
-        _decompositions[problem] = rank, pod
+        _decompositions[frames] = rank, pod
     return Reduction(pod.truncated(rank), problem.targets.index)

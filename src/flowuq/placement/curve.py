@@ -6,21 +6,15 @@ import numpy as np
 import pandas as pd
 
 from flowuq.atomic import replacing
-from flowuq.chunks import row_chunks
 from flowuq.console import progress
-from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.sensors import Sensors
-from flowuq.datamodules.snapshots import Snapshots
-from flowuq.datamodules.split import Split
-from flowuq.placement.plan import quick_fit
-from flowuq.sampling import evenly
+from flowuq.placement.quick import QuickModel
 
 MOST_COUNTS = 10
+SCORED_ROWS = 256
 
 
-def error_curve(
-    snapshots: Snapshots, sensors: Sensors, noise: Noise, split: Split, history: int, seed: int
-) -> pd.DataFrame:
+def error_curve(model: QuickModel, sensors: Sensors) -> pd.DataFrame:
     """`rmse` and `rel_l2_fluct` of a quick model on the first few `sensors`, for several counts."""
     total = len(sensors.names)
     spacing = np.geomspace if total > MOST_COUNTS else np.linspace
@@ -29,19 +23,12 @@ def error_curve(
     with progress("Estimating errors", len(counts)) as done:
         for count in counts:
             first = Sensors(sensors.names[:count], sensors.columns[:count])
-            problem, fit = quick_fit(snapshots, first, noise, split, history, seed)
-            rows, unit = (
-                evenly(len(problem.blocks), 256),
-                problem.targets.frames.scaling.unit.double(),
+            errors, truth, unit = model.held_out(first, SCORED_ROWS)
+            error, fluctuation = (
+                float(each.square().nansum(0).double() @ unit.double().square())
+                for each in (errors, truth)
             )
-            error = fluctuation = seen = 0.0
-            for chunk in row_chunks(len(rows), len(unit)):
-                truth = problem.targets[rows[chunk]]
-                error += float(
-                    (fit.held_out(rows[chunk]).mean - truth).square().nansum(0).double() @ unit**2
-                )
-                fluctuation += float(truth.square().nansum(0).double() @ unit**2)
-                seen += int(truth.isfinite().sum())
+            seen = int(truth.isfinite().sum())
             table.append((count, (error / seen) ** 0.5, (error / fluctuation) ** 0.5))
             done(len(table))
     return pd.DataFrame(table, columns=["sensors", "rmse", "rel_l2_fluct"])

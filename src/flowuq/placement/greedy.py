@@ -57,7 +57,8 @@ class _Regression:
     """M = I − explainedᵀ·explained and, for each candidate's present reading x, xᵀMx and AᵀMx."""
 
     def __init__(self, survey: Survey, columns: np.ndarray, windows: Tensor, field: Tensor) -> None:
-        frames = Frames.of(survey.sensed.values, survey.sensed.layout, columns)
+        sensed = survey.training.readable
+        frames = Frames.of(sensed.values, sensed.layout, columns)
         self.readings = torch.nn.functional.pad(frames[:, :].nan_to_num_(), (0, 0, 0, 1))
         self.windows, self.field, self.present = windows, field, self.readings[windows[0]]
         self.explained = field.new_zeros(0, len(field))

@@ -29,13 +29,9 @@ class Survey:
     errors: Callable[[list[int]], Tensor]
     """(rows, points) held-out errors of a model trained on sensors at the given columns."""
 
-    @property
-    def sensed(self) -> Snapshots:
-        return self.training.sensed or self.training
-
     @cached_property
     def frames(self) -> Frames:
-        return Frames.of(self.sensed.values, self.sensed.layout)
+        return Frames.of(self.training.readable.values, self.training.readable.layout)
 
 
 def random(survey: Survey, sites: Sites, count: int) -> None:

@@ -9,25 +9,21 @@ import numpy as np
 import pandas as pd
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
-from torch import Tensor
 
-from flowuq.datamodules import tasks
 from flowuq.datamodules.noise import Noise
-from flowuq.datamodules.problem import Problem, pose, seeded
+from flowuq.datamodules.problem import seeded
 from flowuq.datamodules.readers import read_mask
 from flowuq.datamodules.sensors import Sensors, locate, read_sensors
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.split import Split
 from flowuq.errors import FlowUQError
-from flowuq.models.base import Fit
-from flowuq.models.gp import GaussianProcess
 from flowuq.placement import methods
 from flowuq.placement.greedy import greedy
 from flowuq.placement.methods import Survey
+from flowuq.placement.quick import QuickModel
 from flowuq.placement.sites import Sites
 from flowuq.sampling import evenly
 from flowuq.settings import Settings
-from flowuq.trainer import Trainer
 
 MOST_SENSORS = 4096
 Method = Literal["random", "surface", "qr", "uncertainty", "greedy"]
@@ -65,7 +61,7 @@ class SensorPlan(Settings):
         kept: Sensors | None = None,
     ) -> Sensors:
         """With `kept`, those come first and count towards `count`."""
-        sensed = training.sensed or training
+        sensed = training.readable
         layout = sensed.layout
         if training.measured is not None and (self.file is None or self.add):
             raise FlowUQError(
@@ -80,10 +76,7 @@ class SensorPlan(Settings):
         for column in kept.columns if kept else ():
             sites.take(int(column))
 
-        def errors(columns: list[int]) -> Tensor:
-            problem, fit = quick_fit(training, named(columns), noise, split, self.history, seed)
-            rows = evenly(len(problem.blocks), max(32, 2**26 // layout.size))
-            return fit.held_out(rows).mean - problem.targets[rows]
+        quick = QuickModel(training, noise, split, self.history, seed)
 
         def named(columns: list[int]) -> Sensors:
             given = kept.names if kept else ()
@@ -97,7 +90,7 @@ class SensorPlan(Settings):
             noise.level * noise.reference(sensed),
             self.history,
             seeded(seed, "sensors"),
-            errors,
+            lambda columns: quick.held_out(named(columns), len(training.values))[0],
         )
         missing = 0 if self.file else max(0, self.count - len(sites.taken))
         if missing + self.add > sites.free.sum():
@@ -121,22 +114,3 @@ class SensorPlan(Settings):
         return allowed & (
             torch.from_numpy(np.asarray(some)).isfinite().sum(0).numpy() * 2 >= len(some)
         )
-
-
-def quick_fit(
-    training: Snapshots, sensors: Sensors, noise: Noise, split: Split, history: int, seed: int
-) -> tuple[Problem, Fit]:
-    """A small kernel model of the whole field, to judge a set of sensors by."""
-    examples = tasks.Field(modes=None, time_stamp=False).examples(training, sensors)
-    problem = pose(
-        training,
-        sensors,
-        examples,
-        noise=noise,
-        split=split,
-        history=min(history, 11),
-        modes=None,
-        seed=seed,
-    )
-    model = GaussianProcess(rank=96, widths=(4.0,), centres=384, recency=0.0)
-    return problem, model.fit(problem, Trainer("cpu", 1, "32-true", None))

@@ -10,13 +10,10 @@ import pandas as pd
 from flowuq.atomic import check_output
 from flowuq.errors import FlowUQError
 from flowuq.report.curves import comparison_pictures
-from flowuq.report.finished import SUMMARY, FinishedRun, numeric_if_all, read_summary
+from flowuq.report.finished import FinishedRun, numeric_if_all, read_summary
 from flowuq.report.page import HEADLINE, write_page
 from flowuq.report.pictures import styled
-from flowuq.run_folder import is_run, stored_files
-
-# Settings that change no result.
-CLERICAL = ("out", "overwrite", "logger")
+from flowuq.run_folder import CLERICAL, SUMMARY, is_run, stored_files
 
 
 def write_comparison(folders: Sequence[Path], out: Path) -> None:

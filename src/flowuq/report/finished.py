@@ -12,8 +12,7 @@ import yaml
 
 from flowuq.datamodules import tables
 from flowuq.errors import FlowUQError
-
-SUMMARY = "summary.csv"
+from flowuq.run_folder import SUMMARY
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from flowuq.atomic import replacing
 from flowuq.errors import FlowUQError
-from flowuq.run_folder import is_run
+from flowuq.run_folder import SUMMARY, is_run
 from flowuq.sweep.jobs import Job, Outcome
 
 
@@ -25,7 +25,7 @@ class SweepFolder:
 
     @property
     def summary(self) -> Path:
-        return self.path / "summary.csv"
+        return self.path / SUMMARY
 
     def check_free(self) -> None:
         is_empty = not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir()))

@@ -10,7 +10,7 @@ import yaml
 
 from flowuq import config, job
 from flowuq.errors import FlowUQError
-from flowuq.run_folder import is_run
+from flowuq.run_folder import CLERICAL, is_run
 from flowuq.sweep.request import Request, values_of
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def validated(each: Job, runs_here: bool) -> "Experiment":
 
 def identity(settings: Mapping[str, Any]) -> str:
     """The same text for all settings that give the same result."""
-    deciding = {k: v for k, v in settings.items() if k not in ("out", "overwrite", "logger")}
+    deciding = {k: v for k, v in settings.items() if k not in CLERICAL}
     return json.dumps(
         json.loads(json.dumps(deciding), parse_float=_whole_if_possible), sort_keys=True
     )

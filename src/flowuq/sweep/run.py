@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from flowuq.console import note, progress
 from flowuq.errors import FlowUQError
 from flowuq.job import logger_of
+from flowuq.run_folder import SUMMARY
 from flowuq.sweep.folder import SweepFolder
 from flowuq.sweep.grid import Grid
 from flowuq.sweep.jobs import Job, validated
@@ -65,7 +66,7 @@ def sweep(arguments: Sequence[str], config_dir: Path | None = None, dry_run: boo
 
         counts = Counter(outcome.status for name in names if (outcome := folder.outcome(name)))
         print(", ".join(f"{count} {status}" for status, count in counts.items()))
-        print(f"Summary: {request.out / 'summary.csv'}")
+        print(f"Summary: {request.out / SUMMARY}")
         write_comparison([folder.path], folder.path / "report.html")
         print(f"Report: {request.out / 'report.html'}")
         if counts["ok"] and folder.summary.read_bytes() != before:
@@ -75,7 +76,7 @@ def sweep(arguments: Sequence[str], config_dir: Path | None = None, dry_run: boo
             search.write_best()
     if counts["failed"]:
         raise FlowUQError(
-            f"{counts['failed']} of {len(names)} jobs failed. The reasons are in summary.csv, and "
+            f"{counts['failed']} of {len(names)} jobs failed. The reasons are in {SUMMARY}, and "
             f"the output in {request.out / 'logs'}. The same command runs them again."
         )
 
@@ -90,14 +91,8 @@ def _search(request: Request, folder: SweepFolder) -> "Search | None":
 
 def _checked(jobs: Sequence[Job], runs_here: bool) -> list[str]:
     """Validate the jobs, and name the modules that are worth importing once for all of them."""
-    from flowuq.models.gappy_pod import GappyPOD
-    from flowuq.models.gp import GaussianProcess
-
     models = [validated(job, runs_here).model for job in jobs]
-    modules = list(EVERY_JOB_IMPORTS)
-    if not all(isinstance(model, GappyPOD | GaussianProcess) for model in models):
-        modules.append("flowuq.models.network_training")
-    return modules
+    return [*EVERY_JOB_IMPORTS, *sorted({name for each in models for name in each.slow_imports})]
 
 
 @contextmanager

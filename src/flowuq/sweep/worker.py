@@ -140,7 +140,6 @@ def _train(job: Job, folder: SweepFolder, trial: "optuna.Trial | None") -> Outco
     import torch
 
     from flowuq import job as jobs
-    from flowuq.models.network import Network
     from flowuq.tracking import SweepInfo
 
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
@@ -151,8 +150,7 @@ def _train(job: Job, folder: SweepFolder, trial: "optuna.Trial | None") -> Outco
         shutil.rmtree(out / "wandb", ignore_errors=True)
         jobs.present(out, experiment.task, jobs.logger_of(job.settings), sweep)
         return Outcome("ok")
-    # In `auto`, networks are one expert of several, and their loss says little of the whole.
-    if trial is None or not isinstance(experiment.model, Network):
+    if trial is None or not experiment.model.is_prunable:
         jobs.train(job.settings, job.labels, sweep)
         return Outcome("ok")
 

@@ -137,10 +137,7 @@ class _Guided(PGML):
     def _correction(self, problem: Problem) -> Correction:
         positive = torch.zeros(problem.targets.width, dtype=torch.bool)
         positive[list(self.guided.guide.theory.positive)] = True
-        scaling, steps = problem.targets.frames.scaling, problem.targets.steps
-        return Correction(
-            Scaling(scaling.centre.repeat(steps), scaling.unit.repeat(steps)), positive
-        )
+        return Correction(problem.targets.frames.scaling.repeated(problem.targets.steps), positive)
 
     def _targets(self, problem: Problem, trainer: Trainer) -> tuple[Tensor, Basis | None]:
         if not self.is_dense(problem):

@@ -40,7 +40,7 @@ class Symmetric(Model):
         if not problem.sensors.names:
             needs = "needs a periodic dimension for this task. Set dataset.symmetries.shifts"
             return None if group.periodic else needs
-        if snapshots.sensed is not None or snapshots.measured is not None:
+        if not snapshots.reads_itself:
             return (
                 "needs sensors that read the predicted field itself. "
                 "Unset dataset.readings and dataset.sensor_variable"

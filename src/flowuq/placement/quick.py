@@ -1,0 +1,51 @@
+"""A small kernel model of the whole field, to judge sets of sensors by."""
+
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from flowuq.datamodules import tasks
+from flowuq.datamodules.examples import Targets
+from flowuq.datamodules.noise import Noise
+from flowuq.datamodules.problem import pose
+from flowuq.datamodules.sensors import Sensors
+from flowuq.datamodules.snapshots import Snapshots
+from flowuq.datamodules.split import Split
+from flowuq.models.gp import GaussianProcess
+from flowuq.sampling import evenly
+from flowuq.trainer import Trainer
+
+MODEL = GaussianProcess(rank=96, widths=(4.0,), centres=384, recency=0.0)
+MOST_HISTORY = 11
+MOST_ERRORS = 2**26
+
+
+@dataclass(eq=False)
+class QuickModel:
+    """Every fit shares the first one's standardised targets, and so their POD."""
+
+    training: Snapshots
+    noise: Noise
+    split: Split
+    history: int
+    seed: int
+    targets: Targets | None = field(default=None, init=False)
+
+    def held_out(self, sensors: Sensors, most_rows: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Its errors and the truth, both (rows, points) and standardised, and their unit."""
+        problem = pose(
+            self.training,
+            sensors,
+            tasks.Field(modes=None, time_stamp=False).examples(self.training, sensors),
+            noise=self.noise,
+            split=self.split,
+            history=min(self.history, MOST_HISTORY),
+            modes=None,
+            seed=self.seed,
+            targets=self.targets,
+        )
+        self.targets = targets = problem.targets
+        fit = MODEL.fit(problem, Trainer("cpu", 1, "32-true", None))
+        rows = evenly(len(problem.blocks), min(most_rows, max(32, MOST_ERRORS // targets.width)))
+        truth = targets[rows]
+        return fit.held_out(rows).mean - truth, truth, targets.frames.scaling.unit
