@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint install
+.PHONY: run test lint install benchmark
 
 run: .venv/run.stamp
 	$(BIN)/python train.py $(ARGS)
@@ -17,6 +17,16 @@ lint: .venv/dev.stamp
 	$(BIN)/lint-imports
 
 install: .venv/dev.stamp
+
+# The peers get an environment of their own. PySHRED asks for NumPy 1, but runs on NumPy 2.
+benchmark: .venv-peers/stamp
+	.venv-peers/bin/python benchmarks/speed.py $(ARGS)
+
+.venv-peers/stamp: pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --constraint constraints.txt --editable . --requirement benchmarks/requirements.txt
+	.venv-peers/bin/pip install --quiet --no-deps pyshred==1.1.0 pysindy==1.7.5
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

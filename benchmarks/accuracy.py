@@ -1,18 +1,17 @@
 """Errors and coverage on published data: `python benchmarks/accuracy.py [PART ...]`.
 
-The parts are `defaults`, `placed`, `robustness`, `forecast`, `added`, `peers` and `pyshred`.
+The parts are `defaults`, `placed`, `robustness`, `forecast`, `added` and `pysensors`.
 """
 
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from cases import CASES, Case, print_row, relative_error
-from peers import pysensors_fields, train_pyshred
+from cases import CASES, Case, print_row
+from peers import pysensors_fields, relative_error
 
 from flowuq.console import console
 from flowuq.evaluation import evaluate
@@ -109,7 +108,7 @@ def forecast(horizon: int = 12) -> None:
     today = torch.cat([prediction.mean for _, prediction in now.surrogate.distributions(series)])
     scaling = now.surrogate.target_scaling
     past, future = torch.from_numpy(snapshots.values), torch.from_numpy(test.values)
-    past_estimate = now.fit.held_out(torch.arange(len(past))).mean * scaling.unit + scaling.centre
+    past_estimate = scaling.restored(now.fit.held_out(torch.arange(len(past))).mean)
     months, origins = past.unflatten(0, (-1, 12)), len(future) - horizon
 
     def crps(mean: torch.Tensor, variance: torch.Tensor, truth: torch.Tensor) -> float:
@@ -125,67 +124,26 @@ def forecast(horizon: int = 12) -> None:
         )
 
 
-def peers() -> None:
-    """PySensors gets its best of 15 settings by test error, and the paper's network a minute."""
-    print_row("case", "method", "rel_l2_fluct", "crps", "coverage_95", "seconds")
-    for name in ("sst", "wake", "jet"):
-        case = CASES[name]
-        snapshots, test = split = case.split()
-        columns = case.experiment().place(snapshots).columns
-        for label, sensors in {
-            "PySensors": columns,
-            "PySensors, own sensors": len(columns),
-        }.items():
-            fields = pysensors_fields(snapshots.values, test.values, sensors, case.noise)
-            print_row(
-                name, label, min(relative_error(f, snapshots, test) for f in fields), "", "", ""
-            )
-        dense = [
-            "model=paper_pnn",
-            "calibrate=false",
-            "model.patience=20",
-            "trainer.max_time=00:00:01:00",
-        ]
-        quick = ["model=gp", "model.widths=[4]", "sensors.history=11"]
-        for label, overrides in {
-            "the paper's PNN": dense,
-            "auto": [],
-            "gp": ["model=gp"],
-            "short gp": quick,
-        }.items():
-            metrics = scored(case, *overrides, split=split)[0]
-            print_row(
-                name,
-                label,
-                *(metrics[key] for key in ("rel_l2_fluct", "crps", "coverage_95", "seconds")),
-            )
-
-
-def pyshred() -> None:
-    """Its best of three settings by test error, and the time of that one alone."""
-    print_row("case", "method", "rel_l2_fluct", "seconds")
+def pysensors() -> None:
+    """Its best of 15 settings by test error."""
+    print_row("case", "on the given sensors", "placing as many itself")
     for name in ("sst", "wake", "jet"):
         case = CASES[name]
         snapshots, test = case.split()
         columns = case.experiment().place(snapshots).columns
-        readings = np.concatenate([snapshots.values[:, columns], test.values[:, columns]])
-        train_pyshred(
-            snapshots.values, readings[: -case.test], 2, True, epochs=1
-        )  # pays for its imports
-        tried = []
-        for lags, compress in ((12, False), (52, False), (24, True)):
-            start = time.perf_counter()
-            predict = train_pyshred(snapshots.values, readings[: -case.test], lags, compress)
-            seconds = time.perf_counter() - start
-            tried.append(
-                (relative_error(predict(readings)[-case.test :], snapshots, test), seconds)
-            )
-        print_row(name, "PySHRED", *min(tried))
+        both = snapshots.values, test.values
+        print_row(
+            name,
+            *(
+                min(relative_error(f, *both) for f in pysensors_fields(*both, sensors, case.noise))
+                for sensors in (columns, len(columns))
+            ),
+        )
 
 
 if __name__ == "__main__":
     console.quiet = True
-    parts = (defaults, placed, robustness, forecast, added, peers, pyshred)
+    parts = (defaults, placed, robustness, forecast, added, pysensors)
     for part in parts:
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

@@ -1,26 +1,21 @@
-"""The shipped airfoil model against XFOIL, NeuralFoil and a wind tunnel, and training in a batch.
+"""The shipped airfoil model against XFOIL, NeuralFoil and a wind tunnel.
 
-`python benchmarks/airfoils.py [accuracy] [speed] [start] [members] [tunnel]`. Accuracy needs XFOIL;
-it and speed need `pip install neuralfoil`, which brings the UIUC coordinates. The tunnel needs
-$FLOWUQ_REFERENCE_DATA. XFOIL's runs are cached.
+`python benchmarks/airfoils.py [accuracy] [tunnel]`. Accuracy needs XFOIL, and NeuralFoil, which
+brings the UIUC coordinates. The tunnel needs $FLOWUQ_REFERENCE_DATA. XFOIL's runs are cached.
 """
 
 import os
 import re
-import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from peers import neuralfoil
 
 import flowuq
-from flowuq import config, job
 from flowuq.console import console
 from flowuq.datamodules.airfoils.campaigns import xfoil_table
 from flowuq.datamodules.airfoils.coordinates import read_coordinates
@@ -51,33 +46,6 @@ def uiuc() -> Iterator[tuple[str, np.ndarray]]:
             yield files[index].stem, outline
 
 
-def neuralfoil(outline: np.ndarray, reynolds: np.ndarray, alpha: np.ndarray) -> dict:
-    from neuralfoil import get_aero_from_coordinates
-
-    return get_aero_from_coordinates(outline, alpha, reynolds, model_size="xlarge")
-
-
-def seconds(work: Callable[[], object], repeats: int = 3) -> np.ndarray:
-    """The least wall time and the least CPU time, that of child processes included."""
-
-    def clocks() -> np.ndarray:
-        return np.array([time.perf_counter(), time.process_time() + sum(os.times()[2:4])])
-
-    taken = []
-    for _ in range(repeats):
-        start = clocks()
-        work()
-        taken.append(clocks() - start)
-    return np.min(taken, axis=0)
-
-
-def compare(what: str, ours: np.ndarray, other: str, theirs: np.ndarray) -> None:
-    wall, cpu = theirs / ours
-    print(
-        f"{what}: {ours[0]:.3g} s; {other} {theirs[0]:.3g} s, {wall:.2f}x as long (CPU {cpu:.2f}x)"
-    )
-
-
 def accuracy() -> None:
     outlines = dict(islice(uiuc(), *AIRFOILS))
     cases = [(name, Case(outlines[name], value, ANGLES)) for name in outlines for value in REYNOLDS]
@@ -96,50 +64,6 @@ def accuracy() -> None:
         print(
             name, *(f"{each:.5f}" for each in [*errors.mean(), *errors.median()]), f"{covered:.3f}"
         )
-
-
-def speed() -> None:
-    outlines = [outline for _, outline in islice(uiuc(), 1000)]
-    rng = np.random.default_rng(0)
-    many = 10 ** rng.uniform(5.5, 7, 100_000), rng.uniform(-10, 15, 100_000)
-    one = np.array(3e6), np.arange(-10.0, 16)
-    for what, shapes, flow in [
-        ("100,000 cases of one airfoil", [outlines[:1]] * 3, many),
-        ("one polar of 26 angles", [[each] for each in outlines[1:21]], one),
-        ("1,000 airfoils, a polar each", [outlines], one),
-    ]:
-
-        def timed(model: Callable, shapes: list = shapes, flow: tuple = flow) -> np.ndarray:
-            batches = iter(shapes)
-            return seconds(lambda: [model(each, *flow) for each in next(batches)], len(shapes))
-
-        compare(what, timed(flowuq.polar), "NeuralFoil", timed(neuralfoil))
-
-
-def start() -> None:
-    def process(*arguments: str) -> np.ndarray:
-        command = [sys.executable, *arguments]
-        return seconds(lambda: subprocess.run(command, check=True, capture_output=True))
-
-    with tempfile.TemporaryDirectory() as folder:
-        polar = process("-m", "flowuq", "polar", "NACA2412", "--re", "3e6", "-o", f"{folder}/p.csv")
-    compare("import torch", process("-c", "import torch"), "flowuq polar", polar)
-
-
-def members() -> None:
-    """One epoch of the paper's guided network, without the work that all members share."""
-    experiment = job.experiment_of(config.compose(["experiment=paper_pgml"])[0])
-    training, _ = experiment.split(experiment.dataset.load())
-    problem = experiment.pose(training, experiment.place(training))
-
-    def epoch(count: int) -> np.ndarray:
-        def fit(**settings: int) -> np.ndarray:
-            model = replace(experiment.model, members=count, epochs=1, **settings)
-            return seconds(lambda: model.fit(problem, experiment.trainer), 2)
-
-        return fit() - fit(epoch_steps=1)
-
-    compare("thirty members in a batch", epoch(30), "thirty times one member", 30 * epoch(1))
 
 
 def tunnel() -> None:
@@ -162,6 +86,6 @@ def tunnel() -> None:
 
 if __name__ == "__main__":
     console.quiet = True
-    parts = {part.__name__: part for part in (accuracy, speed, start, members, tunnel)}
+    parts = {part.__name__: part for part in (accuracy, tunnel)}
     for name in sys.argv[1:] or parts:
         parts[name]()

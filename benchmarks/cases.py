@@ -5,8 +5,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from flowuq import config, job
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.run import Experiment
@@ -51,35 +49,6 @@ CASES = {
     "noisy wake": Case("wake", "cylinder_nektar_wake.mat", "p_star", 80, noise=0.026),
     "jet": Case("jet", "piv_jet_1000.nc", "u", 300),
 }
-
-
-def relative_error(predicted: np.ndarray, training: Snapshots, test: Snapshots) -> float:
-    """`rel_l2_fluct` of a peer's prediction."""
-    fluctuation = test.values - training.values.mean(0)
-    return float(np.linalg.norm(predicted - test.values) / np.linalg.norm(fluctuation))
-
-
-def synthetic_ocean(rows: int, points: int, out: np.ndarray | None = None) -> np.ndarray:
-    """(rows, points) float32: a season, 200 smooth patterns of red noise, and white noise."""
-    rng = np.random.default_rng(0)
-    position, number = np.linspace(0, 1, points, dtype=np.float32), np.arange(1, 201)
-    amplitudes = rng.standard_normal((rows, len(number)), dtype=np.float32)
-    for row in range(1, rows):
-        amplitudes[row] = 0.8 * amplitudes[row - 1] + 0.6 * amplitudes[row]
-    phase = 2 * np.pi * np.arange(rows) / 52.18
-    amplitudes[:, 0], amplitudes[:, 1] = 5 * np.sin(phase), 5 * np.cos(phase)
-    amplitudes /= number.astype(np.float32) ** 0.8
-    waves = (np.pi * rng.permutation(len(number)) * rng.uniform(0.9, 1.1)).astype(np.float32)[
-        :, None
-    ]
-    out = np.empty((rows, points), np.float32) if out is None else out
-    step = max(1, 2**24 // max(rows, len(number)))
-    for start in range(0, points, step):
-        block = amplitudes @ np.cos(waves * position[start : start + step] + waves)
-        out[:, start : start + step] = (
-            15 + block + 0.05 * rng.standard_normal(block.shape, np.float32)
-        )
-    return out
 
 
 def print_row(*cells: object) -> None:

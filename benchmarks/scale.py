@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from cases import print_row, synthetic_ocean
+from cases import print_row
+from synthetic import synthetic_ocean
 
 CAP = 8 * 10**9
 SIZES = ("1914x64800", "2000x45000", "20000x45000", "500x200000", "500x2000000")

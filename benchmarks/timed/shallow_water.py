@@ -1,21 +1,21 @@
 """The speed of the shallow-water solver against Clawpack's SharpClaw.
 
 Both solvers use WENO5 and classical Runge–Kutta on the same grid, with the same fixed steps, on one
-thread. Needs `pip install clawpack`, which needs gfortran.
+thread.
 """
 
 import contextlib
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
+from timing import Ratio, race
 
 from flowuq.solvers.shallow_water import gaussian_bumps, simulate
 
 GRAVITY = 9.8
 DURATION = 0.1
-REPEATS = 3
 
 
 def ours(initial: np.ndarray, steps: int) -> np.ndarray:
@@ -57,34 +57,16 @@ def sharpclaw(initial: np.ndarray, steps: int) -> np.ndarray:
     return solution.q.transpose(0, 2, 1)
 
 
-def timed(solver: Callable, initial: np.ndarray, steps: int) -> tuple[float, np.ndarray]:
-    """The least CPU time of a few runs, which leaves out compiling, and the final depth."""
-    seconds = []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        final = solver(initial, steps)
-        seconds.append(time.process_time() - start)
-    return min(seconds), final[0]
-
-
 def bump(cells: int) -> np.ndarray:
     return gaussian_bumps(np.array([[0.1, -0.2]]), cells, width=0.05, height=1.0)[0]
 
 
-def main() -> None:
-    print("Errors are normalised L1, against flowuq on a grid three times as fine.\n")
-    print("| grid | steps | flowuq, s | SharpClaw, s | ratio | flowuq error | SharpClaw error |")
-    print("| --- | --- | --- | --- | --- | --- | --- |")
+def shallow_water() -> Iterator[Ratio]:
+    """Errors are normalised L1, against flowuq on a grid three times as fine."""
     for cells, steps in ((64, 100), (128, 200)):
         fine = ours(bump(3 * cells), 3 * steps)[0, 1::3, 1::3]
-        results = [timed(solver, bump(cells), steps) for solver in (ours, sharpclaw)]
-        seconds, depths = zip(*results, strict=True)
-        errors = np.abs(np.array(depths) - fine).sum(axis=(1, 2)) / np.abs(fine - 1).sum()
-        print(
-            f"| {cells}×{cells} | {steps} | {seconds[0]:.3f} | {seconds[1]:.3f} "
-            f"| {seconds[1] / seconds[0]:.1f} | {errors[0]:.3f} | {errors[1]:.3f} |"
-        )
-
-
-if __name__ == "__main__":
-    main()
+        works = [partial(solver, bump(cells), steps) for solver in (ours, sharpclaw)]
+        errors = [np.abs(work()[0] - fine).sum() / np.abs(fine - 1).sum() for work in works]
+        our_time, their_time = race(*works, rounds=3)
+        work = f"shallow water, {cells} × {cells}, error {errors[0]:.3f}"
+        yield Ratio(work, our_time, f"SharpClaw, error {errors[1]:.3f}", their_time)

@@ -1,0 +1,1 @@
+"""The parts of `speed.py`. Each is a function that yields the rows of a table."""

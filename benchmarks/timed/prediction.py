@@ -1,0 +1,55 @@
+"""Fields from readings, with the model loaded."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from cases import CASES
+from peers import Shred, shred_fields
+from synthetic import meandering_street
+from timing import Ratio, race
+
+import flowuq
+from flowuq.datamodules.readers import from_xarray
+from flowuq.datamodules.sensors import locate
+from flowuq.datamodules.snapshots import Snapshots
+from flowuq.datamodules.tasks import sensor_readings
+
+ROWS = 10_000
+
+
+def prediction() -> Iterator[Ratio]:
+    yield from _compared("1,000 points", from_xarray(meandering_street(300, 25, 40)))
+    yield from _compared("20,000 points", from_xarray(meandering_street(1000, 100, 200)))
+    yield from _compared("sst", CASES["sst"].split()[0])
+
+
+def _compared(name: str, training: Snapshots) -> Iterator[Ratio]:
+    """PySHRED trains for one epoch, which changes nothing in its speed."""
+    sensors = flowuq.place_sensors(training, 10, method="random")
+    model = flowuq.fit(training, sensors)
+    known = sensor_readings(training, locate(sensors, training.layout, "sensors"))
+    readings = np.resize(known, (ROWS, known.shape[1]))
+    engines = {
+        label: Shred(compress=compress, epochs=1).train(training.values, known)
+        for label, compress in {
+            "PySHRED on 50 modes": True,
+            "PySHRED on every point": False,
+        }.items()
+    }
+    ours, with_bounds, *theirs = race(
+        *(partial(model.predict, readings, level) for level in (None, 0.95)),
+        *(partial(shred_fields, engine, readings) for engine in engines.values()),
+        rounds=9,
+    )
+    for label, taken in zip(engines, theirs, strict=True):
+        yield Ratio(f"{name}: mean and std of {ROWS:,} rows", ours, f"{label}, mean alone", taken)
+    yield Ratio(f"{name}: the same and both bounds", with_bounds, "the faster", min(theirs), None)
+
+    stream, window = model.stream(), readings[: Shred.lags]
+    ours, *theirs = race(
+        partial(stream, readings[0]),
+        *(partial(shred_fields, engine, window) for engine in engines.values()),
+        rounds=200,
+    )
+    yield Ratio(f"{name}: one reading, streamed", ours, "the faster", min(theirs), None)
