@@ -27,7 +27,7 @@ class Layout:
     body: np.ndarray | None = None
     """Closed outline of an immersed body, (vertices, 2) as (x, y)."""
 
-    @property
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         return tuple(str(name) for name in self.valid["variable"].values)
 

@@ -124,11 +124,15 @@ class Results:
         rows = {self.shape.row_name: np.arange(self.rows)}
         return dataset.assign_coords(rows | self.coords)
 
-    def only_row(self) -> xr.Dataset:
-        """The results of a single row, without the dimension of rows."""
+    def only_row(self, like: xr.Dataset | None) -> xr.Dataset:
+        """The results of a single row, without the dimension of rows or its coordinates.
+
+        Copying the coordinates of an earlier such result, `like`, is quicker than building them.
+        """
+        if like is not None:
+            return like.copy(data={name: array[0] for name, array in self.arrays.items()})
         row = {name: variable[0] for name, variable in self.variables.items()}
-        dataset = xr.Dataset(row, self.shape.coords, self.attrs)
-        return dataset.assign_coords({name: values[0] for name, values in self.coords.items()})
+        return xr.Dataset(row, self.shape.coords, self.attrs)
 
 
 class ResultsFile(Results):

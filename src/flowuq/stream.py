@@ -22,6 +22,7 @@ class Stream:
     def __init__(self, surrogate: "Surrogate", level: float | None, noise: float | None) -> None:
         self.surrogate, self.level, self.noise = surrogate, level, noise
         self.history: Series | None = None
+        self.last: xr.Dataset | None = None
         self.own_rows = 0
         stuck_after = getattr(surrogate.novelty, "stuck_after", torch.zeros(0))
         self.memory = max([surrogate.lags, *stuck_after.tolist()])
@@ -34,14 +35,13 @@ class Stream:
             pd.DataFrame([reading]) if is_named else np.asarray(reading).reshape(1, -1)
         )
         joined = self.history.followed_by(row) if self.history else surrogate.after_tail(row)
-        self.history, self.own_rows = (
-            replace(joined, time=None, trajectory=None)[-self.memory :],
-            self.own_rows + 1,
-        )
+        self.history = replace(joined, time=None, trajectory=None)[-self.memory :]
+        self.own_rows += 1
 
         results = Results(surrogate.shape, 1, row.time, self.level, 0)
         outside = surrogate.outside_training(self.history[-self.own_rows :], self.noise)[-1:]
         last = torch.tensor([len(self.history) - 1])
         for rows, prediction in surrogate.distributions(self.history, self.noise, last):
             results.add(rows, prediction, outside)
-        return results.only_row()
+        self.last = results.only_row(self.last)
+        return self.last.assign_coords({name: at[0] for name, at in results.coords.items()})

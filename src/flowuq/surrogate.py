@@ -31,7 +31,7 @@ from flowuq.uncertainty.sensing import DRAWS, Gaussian
 # Standardised readings are held within this, so that absurd ones still give finite numbers.
 LARGEST_READING = 1e6
 # Chunks that fit the processor's cache, unless so few rows would not repay reading the basis.
-CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_ROWS = 2**20, 2**24, 64
+CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_ROWS = 2**20, 2**24, 128
 BATCH_ROWS = 1024
 
 ReadingsLike: TypeAlias = str | Path | pd.DataFrame | xr.DataArray | np.ndarray
@@ -92,6 +92,7 @@ class Surrogate:
             outside = self.outside_training(series, noise)
             for rows, prediction in self.distributions(series, noise, samples=samples):
                 results.add(rows, prediction, outside[rows])
+                del prediction  # so that the next one takes its place in the processor's cache
         if outside.any():
             note(
                 f"{int(outside.sum())} of {len(outside)} rows are outside the training data, "

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from flowuq.products import products
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
     "silu": functional.silu,
@@ -56,7 +58,7 @@ class Layers:
                 x = ACTIVATIONS[self.activation](x)
             if layer == self.join_at and joined.shape[1]:
                 x = torch.cat([x, joined.to(x.dtype).expand(members, -1, -1)], -1)
-            x = torch.baddbmm(bias, x, weight)
+            x = products(x, weight, bias)
         return x
 
     def only(self, members: Tensor) -> "Layers":

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -37,20 +38,27 @@ class Rung:
     disagreement: float
     """The experts' usual variance about the blend, summed over the outputs."""
 
-    def blend(self, predictions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """From (experts, rows, outputs): the mean, a factor on the std, and the epistemic share.
+    def blend(self, predictions: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """From each expert's (rows, outputs): the mean, a factor on the std, the epistemic share.
 
         Up to half of the variance follows how far the experts disagree on each row.
         """
-        mean, apart = blend(predictions, self.weights.to(predictions.dtype))
+        mean, apart = blend(predictions, self.weights)
         usual = min(self.disagreement / float(self.coefficient_std.square().sum()), 0.5)
         doubt = usual * apart.double()[:, None] / (self.disagreement + 1e-300)
         return mean, (1 - usual + doubt).sqrt(), doubt / (1 - usual + doubt)
 
 
-def blend(predictions: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    mean = (predictions * weights[:, None]).sum(0)
-    return mean, ((predictions - mean).square_() @ weights[..., None]).sum((0, 2))
+def blend(predictions: list[Tensor], weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The weighted mean of (rows, outputs) predictions, and their (rows,) variance about it."""
+    weights = weights.to(reduce(torch.promote_types, (each.dtype for each in predictions)))
+    pairs = list(zip(predictions, weights, strict=True))
+    mean, apart = weights.new_zeros(predictions[0].shape), weights.new_zeros(len(predictions[0]))
+    for prediction, weight in pairs:
+        mean.addcmul_(prediction, weight)
+    for prediction, weight in pairs:
+        apart.addmv_((prediction - mean).square_(), weight)
+    return mean, apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +89,7 @@ class Stack(Predictor):
             own = levels == level if len(present) > 1 else slice(None)
             some = inputs[own]
             predictions = [known[i][own] if known else self.experts[i](some) for i in rung.experts]
-            blended = rung.blend(torch.stack(predictions)[..., self.outputs])
+            blended = rung.blend([self._kept(each) for each in predictions])
             mean[own], factor[own], share[own] = (part.float() for part in blended)
         if not known:
             mean += self.drift
@@ -103,3 +111,8 @@ class Stack(Predictor):
             )
 
         return part
+
+    def _kept(self, coefficients: Tensor) -> Tensor:
+        """`coefficients[:, outputs]` as a slice of each step, which is far quicker."""
+        rank = len(self.modes)
+        return coefficients.unflatten(1, (len(self.outputs) // rank, -1))[..., :rank].flatten(1)

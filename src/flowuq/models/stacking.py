@@ -86,9 +86,7 @@ def stack(
     for lags, every in weights.items():
         own, rows = every[used][:, outputs], depth >= lags
         members = own.any(1).nonzero()[:, 0].tolist()
-        mean, apart = blend(
-            torch.stack([chosen[i].held_out[rows][:, outputs] for i in members]), own[members]
-        )
+        mean, apart = blend([chosen[i].held_out[rows][:, outputs] for i in members], own[members])
         errors = mean - truth[rows][:, outputs]
         std = (errors.square().mean(0) + LEAST_VARIANCE).sqrt().float()
         rungs.append(

@@ -200,7 +200,7 @@ def _generator() -> torch.Generator:
 
 
 def _state(means: Tensor, centre: Tensor, axes: Tensor) -> Tensor:
-    return ((means - centre) @ axes).clamp(-2.5, 2.5)
+    return product(means - centre, axes).clamp_(-2.5, 2.5)
 
 
 def _modulation(state: Tensor, response: Tensor) -> Tensor:
