@@ -67,10 +67,17 @@ def parse_table(
     expected: Sequence[str] = (),
     keep_empty_rows: bool = False,
     first_line: int = 1,
+    as_numbers: bool = False,
 ) -> pd.DataFrame:
-    """What `read_table` returns, from text that starts on `first_line` of `origin`."""
+    """What `read_table` returns, from text that starts on `first_line` of `origin`.
+
+    With `as_numbers`, a table of nothing but plain numbers comes as floats, which is far quicker.
+    """
     separator, header_line, header = _find_header(text, origin, expected)
     width = len(header)
+    if as_numbers and (values := _plain_rows(text, separator, header_line, width)) is not None:
+        index = pd.RangeIndex(len(values), name="line") + header_line + first_line
+        return pd.DataFrame(values, index, header)
     lines: list[int] = []
     rows: list[list[str]] = []
     for line, cells in _rows(text, separator, origin, skip=header_line):
@@ -195,6 +202,19 @@ def is_missing(cell: object) -> bool:
 def is_number(cell: object) -> bool:
     """Whether a cell is a number with either decimal mark."""
     return bool(re.fullmatch(rf"[+\-−]?[.,]?\d[\d.,'\s]*{_EXPONENT}", str(cell)))
+
+
+def _plain_rows(text: str, separator: str, skip: int, width: int) -> np.ndarray | None:
+    """The lines after the first `skip`, if each is `width` numbers as Python would write them."""
+    lines = text.rstrip().split("\n")[skip:]
+    # Between semicolons, a point may group thousands.
+    if not lines or (separator == ";" and "," in text):
+        return None
+    try:
+        values = np.loadtxt(lines, comments=None, delimiter=separator.strip(" ") or None, ndmin=2)
+    except ValueError:
+        return None
+    return values if values.shape == (len(lines), width) else None
 
 
 def _plain_numbers(cells: np.ndarray) -> np.ndarray | None:

@@ -14,7 +14,9 @@ def with_spectrum(rows, columns, singular_values, seed=0):
 
 
 @pytest.mark.parametrize(
-    ("rows", "columns"), [(80, 500), (1500, 300)], ids=["snapshots", "randomised"]
+    ("rows", "columns"),
+    [(80, 500), (1500, 300), (1500, 70)],
+    ids=["snapshots", "randomised", "covariance"],
 )
 def test_finds_the_singular_values_and_the_leftover(rows, columns):
     exact = 0.8 ** np.arange(60)

@@ -26,7 +26,8 @@ def read_frame(path: Path, choices: Choices) -> pd.DataFrame:
         text = _davis_header(text) + text[text.find("\n") :]
     elif width := _headless_width(text):
         return _parse_headless(text, width, str(path))
-    return tables.parse_table(text, str(path), [*_USUAL, *choices.coordinates, *choices.variables])
+    expected = [*_USUAL, *choices.coordinates, *choices.variables]
+    return tables.parse_table(text, str(path), expected, as_numbers=True)
 
 
 def is_matrix(path: Path, choices: Choices) -> bool:
@@ -83,7 +84,8 @@ def _parse_headless(text: str, width: int, origin: str) -> pd.DataFrame:
     columns = [f"column{number + 1}" for number in range(width)]
     header = _separator(row[0]).join(columns)
     above = text.count("\n", 0, row.start())
-    return tables.parse_table(f"{header}\n{text[row.start() :]}", origin, columns, first_line=above)
+    headed = f"{header}\n{text[row.start() :]}"
+    return tables.parse_table(headed, origin, columns, first_line=above, as_numbers=True)
 
 
 def _davis_header(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -32,20 +32,27 @@ def _column_blocks(matrix: Matrix) -> Iterator[tuple[slice, Tensor]]:
 def leading_modes(matrix: Matrix, rank: int, device: str = "cpu", precise: bool = True) -> Tensor:
     """The leading right singular vectors of a (rows, columns) matrix, as (modes, columns).
 
-    Uses the method of snapshots or randomised subspace iteration (Halko et al. 2011), whichever
-    takes fewer operations. Modes lost in round-off are left out, but one always remains.
+    Uses the method of snapshots, the columns' covariance, or randomised subspace iteration (Halko
+    et al. 2011), whichever takes fewest operations. Modes lost in round-off are left out, but one
+    always remains.
     """
     rows, columns = matrix.shape
     rank = min(rank, rows, columns)
     width = min(rank + OVERSAMPLING, rows, columns)
     snapshots_cost = rows**2 * (columns + 10 * rows)
+    covariance_cost = columns**2 * (rows + 10 * columns)
     randomised_cost = 4 * rows * columns * width * POWER_ITERATIONS
     given = matrix[:1, :1].dtype
-    cheap = precise and min(snapshots_cost, randomised_cost) < FLOAT64_OPERATIONS
+    cheap = precise and min(snapshots_cost, covariance_cost, randomised_cost) < FLOAT64_OPERATIONS
     dtype = torch.float64 if cheap else given
 
     def blocks() -> Iterator[Tensor]:
         return (block.to(device, dtype) for _, block in _column_blocks(matrix))
+
+    if cheap and covariance_cost < min(snapshots_cost, randomised_cost):
+        tall = (matrix[chunk, :].to(device, dtype) for chunk in row_chunks(rows, columns))
+        _, axes = _resolved(sum(block.T @ block for block in tall), rank, 1e-13)
+        return axes.to("cpu", given) if len(axes) else torch.eye(1, columns, dtype=given)
 
     if snapshots_cost <= randomised_cost:
         gram = torch.zeros(rows, rows, dtype=dtype, device=device)
@@ -65,16 +72,22 @@ def leading_modes(matrix: Matrix, rank: int, device: str = "cpu", precise: bool 
             span = torch.linalg.qr(product).Q
 
     images = [span.T @ block for block in blocks()]
-    energy, rotation = torch.linalg.eigh(sum(image.double() @ image.double().T for image in images))
-    if energy[-1] <= 0:
+    overlap = sum(image.double() @ image.double().T for image in images)
+    energy, rotation = _resolved(overlap, rank, 1e-13 if cheap else 1e-10)
+    if not len(energy):
         return torch.eye(1, columns, dtype=given)
-    resolved = int((energy > energy[-1] * (1e-13 if cheap else 1e-10)).sum())
-    kept = slice(-min(rank, resolved), None)
-    weights = (rotation[:, kept] / energy[kept].sqrt()).flip(1).T
+    weights = rotation / energy[:, None].sqrt()
     modes = torch.empty(len(weights), columns, dtype=given)
     for part in modes.split([image.shape[1] for image in images], dim=1):
         part.copy_(weights @ images.pop(0).double())
     return modes
+
+
+def _resolved(gram: Any, rank: int, least: float) -> tuple[Tensor, Tensor]:
+    """The `rank` largest eigenvalues, if above `least` of the first, and their vectors as rows."""
+    values, vectors = torch.linalg.eigh(gram)
+    kept = min(rank, int((values > least * values[-1].clamp(min=0)).sum()))
+    return values.flip(0)[:kept], vectors.T.flip(0)[:kept]
 
 
 @dataclass(frozen=True, eq=False)

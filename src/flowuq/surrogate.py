@@ -1,7 +1,7 @@
 """A trained, calibrated model that turns readings into fields."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,8 @@ from flowuq.datamodules import times
 from flowuq.datamodules.examples import Inputs, OutsideTraining, Scaling, Series
 from flowuq.datamodules.readings import Readings, read_readings
 from flowuq.errors import FlowUQError
-from flowuq.models.base import ConditioningPredictor, Predictor
+from flowuq.models.base import ConditioningPredictor, Parts, Predictor
+from flowuq.poor_readings import averaged, is_poor
 from flowuq.results import Results, ResultsFile, Shape
 from flowuq.stream import Stream
 from flowuq.uncertainty.calibration import Calibration, UniformCalibration
@@ -30,9 +31,10 @@ from flowuq.uncertainty.sensing import DRAWS, Gaussian
 
 # Standardised readings are held within this, so that absurd ones still give finite numbers.
 LARGEST_READING = 1e6
-# Chunks that fit the processor's cache, unless so few rows would not repay reading the basis.
-CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_ROWS = 2**20, 2**24, 128
-BATCH_ROWS = 1024
+# Chunks that fit the processor's cache, unless so few frames would not repay reading the basis.
+CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_FRAMES = 2**20, 2**24, 128
+# Predictors work on this many rows at once, or on DRAWS times as many versions of fewer.
+BATCH_ROWS, POOR_BATCH_ROWS = 1024, 64
 
 ReadingsLike: TypeAlias = str | Path | pd.DataFrame | xr.DataArray | np.ndarray
 
@@ -150,13 +152,14 @@ class Surrogate:
         rows = rows + len(joined) - len(series)
         readings, parameters = self._standardised(joined)
         extra, depth = self._extra_variance(noise), joined.depth
-        is_poor = self.windows is not None and bool(extra.any() or readings.isnan().any())
-        width = self.shape.width * (1 + samples + DRAWS * is_poor)
-        values = min(max(CHUNK_VALUES, FEWEST_ROWS * self.shape.width), LARGEST_CHUNK_VALUES)
-        for batch in row_chunks(len(rows), 1, BATCH_ROWS):
+        values = min(
+            max(CHUNK_VALUES, FEWEST_FRAMES * self.shape.layout.size), LARGEST_CHUNK_VALUES
+        )
+        may_be_poor = extra.any() or readings.isnan().any()
+        for batch in row_chunks(len(rows), 1, POOR_BATCH_ROWS if may_be_poor else BATCH_ROWS):
             inputs = Inputs.gather(readings, depth, parameters, rows[batch], self.lags)
-            part = self._in_parts(inputs, extra)
-            for chunk in row_chunks(len(inputs), width, values):
+            part, fields = self._in_parts(inputs, extra)
+            for chunk in row_chunks(len(inputs), self.shape.width * (fields + samples), values):
                 among_all = slice(batch.start + chunk.start, batch.start + chunk.stop)
                 yield among_all, self.physical(part(chunk))
 
@@ -190,33 +193,15 @@ class Surrogate:
         beyond = (declared.square() - self.noise_std.square()).clamp(min=0)
         return beyond / self.reading_scaling.unit.square()
 
-    def _in_parts(self, inputs: Inputs, extra: Tensor) -> Callable[[slice], Distribution]:
+    def _in_parts(self, inputs: Inputs, extra: Tensor) -> tuple[Parts, int]:
+        """The calibrated, standardised prediction, and how many fields each row of it takes."""
         predictor = self.predictor
         if isinstance(predictor, ConditioningPredictor):
-            return lambda rows: self.calibrated(predictor.conditioned(inputs[rows], extra))
-        if extra.any() or inputs.windows.sum().isnan():
-            return lambda rows: self._standardised_prediction(inputs[rows], extra)
-        part = predictor.in_parts(inputs)
-        return lambda rows: self.calibrated(part(rows))
-
-    def _standardised_prediction(self, inputs: Inputs, extra: Tensor) -> Distribution:
-        """Averages over the readings that the model expects, given gappy or noisier ones."""
-        has_gap = inputs.windows[:, : self.predictor.lags].isnan().any((1, 2))
-        poor = (has_gap | extra.any()).nonzero()[:, 0]
-        if self.windows is None or not len(poor):
-            return self.calibrated(self.predictor(inputs))
-        some, lags = inputs[poor], self.lags
-        known = (torch.arange(lags) < some.depth[:, None])[..., None]
-        draws = self.windows.plausible(
-            some.windows.where(known, math.nan).flatten(1), extra.repeat(lags)
-        )
-        draws = draws.unflatten(2, (lags, -1)) * known[:, None]
-        repeated = some[torch.arange(len(some)).repeat_interleave(DRAWS)]
-        each = self.predictor(replace(repeated, windows=draws.flatten(0, 1)))
-        filled = replace(inputs, windows=inputs.windows.index_copy(0, poor, draws.mean(1)))
-        central = self.calibrated(self.predictor(filled))
-        factor = torch.where(has_gap[poor], self.windows.gap_factor, 1.0)
-        return central.widened(poor, each, factor)
+            return lambda rows: self.calibrated(predictor.conditioned(inputs[rows], extra)), 1
+        if self.windows is not None and is_poor(predictor, inputs, extra):
+            return averaged(predictor, self.calibrated, self.windows, inputs, extra), 1 + DRAWS
+        raw = predictor.in_parts(inputs)
+        return lambda rows: self.calibrated(raw(rows)), 1
 
 
 def check_options(level: float | None, noise: float | None, samples: int) -> None:

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from flowuq.datamodules.problem import Problem
     from flowuq.trainer import Trainer
 
+Parts = Callable[[slice], Distribution]
+"""Gives the distribution of some of a batch's rows."""
+
 
 class Predictor(Stored, ABC):
     """A trained model. Subclass it as a frozen dataclass of tensors and plain values."""
@@ -29,8 +32,8 @@ class Predictor(Stored, ABC):
     def __call__(self, inputs: Inputs) -> Distribution:
         """The distribution of the standardised targets, in float32."""
 
-    def in_parts(self, inputs: Inputs) -> Callable[[slice], Distribution]:
-        """Gives the distribution of a few of the rows at a time, since whole fields are large.
+    def in_parts(self, inputs: Inputs) -> Parts:
+        """The same, to be taken a few rows at a time, since whole fields are large.
 
         Override it to do the work that is small for each row for all of them at once.
         """

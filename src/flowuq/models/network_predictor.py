@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
-from flowuq.models.base import Predictor
+from flowuq.models.base import Parts, Predictor
 from flowuq.models.layers import Layers, mixture
 from flowuq.models.reduced import Basis
 from flowuq.models.stack import Expert
@@ -53,6 +53,12 @@ class NetworkPredictor(Predictor):
 
     def __call__(self, inputs: Inputs) -> Distribution:
         return self.expanded(self.outputs(inputs))
+
+    def in_parts(self, inputs: Inputs) -> Parts:
+        if self.basis is None:
+            return super().in_parts(inputs)
+        coefficients = self.outputs(inputs)
+        return lambda rows: self.expanded(coefficients[rows])
 
     def expanded(self, outputs: Distribution) -> Distribution:
         return outputs if self.basis is None else self.basis.expand(outputs)

@@ -1,7 +1,6 @@
 """A blend of experts that each predict POD coefficients."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
-from flowuq.models.base import Predictor
+from flowuq.models.base import Parts, Predictor
 from flowuq.products import product
 from flowuq.uncertainty.distribution import Distribution
 
@@ -76,9 +75,7 @@ class Stack(Predictor):
     def __call__(self, inputs: Inputs) -> Distribution:
         return self.in_parts(inputs)(slice(None))
 
-    def in_parts(
-        self, inputs: Inputs, known: list[Tensor] | None = None
-    ) -> Callable[[slice], Distribution]:
+    def in_parts(self, inputs: Inputs, known: list[Tensor] | None = None) -> Parts:
         """`known` gives each expert's held-out predictions of these training rows."""
         mean, factor, share = (torch.empty(len(inputs), n) for n in (len(self.outputs), 1, 1))
         needs = torch.tensor([rung.lags for rung in self.rungs[1:]])

@@ -15,7 +15,7 @@ from flowuq.models.gp import GaussianProcess
 from flowuq.sampling import evenly
 from flowuq.trainer import Trainer
 
-MODEL = GaussianProcess(rank=96, widths=(4.0,), centres=384, recency=0.0)
+MODEL = GaussianProcess(rank=64, widths=(4.0,), centres=128, recency=0.0)
 MOST_HISTORY = 11
 MOST_ERRORS = 2**26
 

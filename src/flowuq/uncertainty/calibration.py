@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 
 import numpy as np
 import torch
@@ -267,9 +266,8 @@ def _fit_tails(z: Tensor, least_outer: float = 0.0) -> tuple[Tails, float]:
     # With n values, a new one falls below the k-th largest with probability k / (n + 1).
     outer = max(_quantile(z, 0.95 * (1 + 1 / z.numel())), least_outer)
     middle = _quantile(z, 0.5)
-    normal = np.array([NormalDist().inv_cdf(p) for p in (0.75, 0.975)])
     shapes = [Tails(heaviness / 40) for heaviness in range(41)]
-    widths = np.array([shape.from_normal(normal) for shape in shapes])
+    widths = np.array([[shape.quantile(p) for p in (0.75, 0.975)] for shape in shapes])
     best = int(np.abs(widths[:, 1] / widths[:, 0] - outer / middle).argmin())
     return shapes[best], outer / float(widths[best, 1])
 

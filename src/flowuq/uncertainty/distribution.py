@@ -5,15 +5,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import NormalDist
 
 import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Scaling
+from flowuq.products import product
+from flowuq.uncertainty.quantiles import mixture_quantile
 from flowuq.uncertainty.tails import Tails, mean_absolute
-
-BISECTIONS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +50,12 @@ class Distribution:
         ones = mean.new_ones(len(mean), 1)
         share = 0 * ones if epistemic_share is None else epistemic_share
         return cls(mean[:, None], variance.sqrt().expand_as(mean)[:, None], ones, share)
+
+    def __getitem__(self, rows: slice) -> "Distribution":
+        """The marginal distributions of some rows, without their correlation or coefficients."""
+        by_row = self.loc, self.scale, self.weights, self.epistemic_share
+        loc, scale, weights, share = (part[rows] for part in by_row)
+        return Distribution(loc, scale, weights, share, self.tails, scaling=self.scaling)
 
     @property
     def is_mixture(self) -> bool:
@@ -106,18 +111,11 @@ class Distribution:
         return (each + self.weights.log()[..., None]).logsumexp(1)
 
     def quantile(self, probability: float) -> Tensor:
-        z = float(self.tails.from_normal(NormalDist().inv_cdf(probability)))
-        if not self.is_mixture:
-            return self.mean.add(self.std, alpha=z)
-        # The mixture's quantile lies between its components' own.
-        each = torch.add(self.loc, self.scale, alpha=z)
-        low, high = each.amin(1), each.amax(1)
-        for _ in range(BISECTIONS):
-            middle = (low + high) / 2
-            cdf = self._mix(self.tails.cdf((middle[:, None] - self.loc) / self.scale))
-            below = cdf < probability
-            low, high = middle.where(below, low), high.where(below, middle)
-        return self._position((low + high) / 2)
+        if self.is_mixture:
+            parts = self.loc, self.scale, self.weights, self.tails
+            return self._position(mixture_quantile(*parts, probability))
+        z = self.tails.quantile(probability)
+        return self.mean.add(self.std, alpha=z)
 
     def interval(self, level: float) -> tuple[Tensor, Tensor]:
         """The central interval that holds the probability `level`."""
@@ -155,18 +153,18 @@ class Distribution:
             return torch.randn(rows, count, width, generator=generator, dtype=self.loc.dtype)
 
         picks = torch.multinomial(self.weights, count, replacement=True, generator=generator)
-        loc, scale = (part[torch.arange(rows)[:, None], picks] for part in (self.loc, self.scale))
+        picked = (torch.arange(rows)[:, None], picks) if self.is_mixture else slice(None)
+        loc, scale = self.loc[picked], self.scale[picked]
         if self.draw_scores is not None:
             return self._position(loc + scale * self.draw_scores(count, generator))
         if self.correlation is None:
             z = normal(points)
         else:
-            z = normal(len(self.correlation)) @ self.correlation
+            z = product(normal(len(self.correlation)), self.correlation)
         if self.spread is not None:
             own = (1 - (self.spread.norm(dim=1, keepdim=True) / scale).square()).clamp(min=0)
             z = own.sqrt() * z + normal(self.spread.shape[1]) @ self.spread / scale
-        shaped = torch.from_numpy(self.tails.from_normal(z.numpy())).to(z.dtype)
-        return self._position(loc + scale * shaped)
+        return self._position(loc.addcmul(scale, self.tails.from_normal(z)))
 
     def widened(self, rows: Tensor, draws: "Distribution", factor: Tensor) -> "Distribution":
         """Add the doubt from uncertain inputs, by the law of total variance.
@@ -176,13 +174,14 @@ class Distribution:
         """
         means = draws.mean.unflatten(0, (len(rows), -1))
         average = means.mean(1)
-        spread = self.loc.new_zeros(len(self.loc), *means.shape[1:])
         weight = factor[:, None, None] / math.sqrt(means.shape[1] - 1)
-        spread[rows] = (means - average[:, None]).mul_(weight)
+        spread = (means - average[:, None]).mul_(weight)
+        if len(rows) < len(self.loc):
+            spread = spread.new_zeros(len(self.loc), *means.shape[1:]).index_copy_(0, rows, spread)
         coefficients = self.coefficients
         if coefficients and draws.coefficients:
             coefficients = coefficients.widened(rows, draws.coefficients, factor)
-        added = spread.square().sum(1)
+        added = torch.linalg.vecdot(spread, spread, dim=1)
         loc = self.loc.index_add(
             0, rows, (average - self.mean[rows])[:, None].expand(-1, self.loc.shape[1], -1)
         )

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowuq.chunks import row_chunks
 from flowuq.uncertainty.distribution import Distribution
 
 LEVELS = np.arange(1, 101) / 100
 DISTURBED = 0.05
+CACHED_VALUES = 2**18
 
 
 def is_disturbed(departure: Tensor) -> Tensor:
@@ -35,11 +37,15 @@ class Scores:
         self.row_rmse: list[float] = []
 
     def add(self, prediction: Distribution, truth: Tensor) -> None:
+        lower, upper = prediction.interval(0.95)
+        for rows in row_chunks(len(truth), truth.shape[1], CACHED_VALUES):
+            self._add(prediction[rows], truth[rows], upper[rows] - lower[rows])
+
+    def _add(self, prediction: Distribution, truth: Tensor, width: Tensor) -> None:
         seen = truth.isfinite()
         has_gaps = not seen.all()
         # The narrowest central interval that holds each true value.
         level = prediction.cdf(truth).sub_(0.5).abs_().mul_(2)
-        lower, upper = prediction.interval(0.95)
         terms = {
             "count": seen,
             "square_error": (prediction.mean - truth).square(),
@@ -48,7 +54,7 @@ class Scores:
             "covered": level < 0.95,
             "nll": -prediction.log_density(truth),
             "crps": prediction.crps(truth),
-            "interval_width_95": upper - lower,
+            "interval_width_95": width,
             "mean_std": prediction.std,
             "aleatoric_std": prediction.aleatoric_std,
             "epistemic_std": prediction.epistemic_std,

@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 import torch
 from torch import Tensor
+
+REACH, STEPS = 8.0, 4096
 
 
 def mean_absolute(loc: Tensor, scale: Tensor | float) -> Tensor:
@@ -40,6 +43,14 @@ class Tails:
             total.add_((z / (-scale * math.sqrt(2))).erfc_(), alpha=weight / 2)
         return total
 
+    def density(self, z: Tensor) -> Tensor:
+        square, total = z.square(), torch.zeros_like(z)
+        for weight, scale in self.parts:
+            # Far smaller values would be subnormal, which processors handle slowly.
+            bell = (square * (-0.5 / scale**2)).clamp_(min=-60).exp_()
+            total.add_(bell, alpha=weight / (scale * math.sqrt(2 * math.pi)))
+        return total
+
     def log_density(self, z: Tensor) -> Tensor:
         # Factoring out the widest Gaussian keeps the sum finite however far out z lies.
         half_square, widest = z.square().mul_(-0.5), self.parts[-1][1]
@@ -49,13 +60,33 @@ class Tails:
             total.add_(ratio, alpha=weight / scale)
         return total.log_().add_(half_square, alpha=widest**-2).sub_(math.log(2 * math.pi) / 2)
 
-    def from_normal(self, normal: np.ndarray | float) -> np.ndarray:
+    def quantile(self, probability: float) -> float:
+        normal = NormalDist().inv_cdf(probability)
+        return (
+            math.copysign(np.interp(abs(normal), *self._table), normal)
+            if self.heaviness
+            else normal
+        )
+
+    def from_normal(self, normal: Tensor) -> Tensor:
         """The values of Z at the same probabilities as the standard normal values `normal`."""
-        if self.heaviness == 0:
-            return np.asarray(normal)
-        return np.sign(normal) * np.interp(np.abs(normal), *self._table)
+        if not self.heaviness:
+            return normal
+        values, slopes = (part.to(normal.dtype) for part in self._even_table)
+        place = normal.add(REACH).mul_(STEPS / (2 * REACH)).clamp_(0, STEPS - 1)
+        index = place.int().flatten()
+        start, rise = (part.index_select(0, index).view_as(place) for part in (values, slopes))
+        return start.addcmul_(rise, place.frac_())
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray]:
+        """Standard normal values from zero up, and Z at the same probabilities."""
         z = torch.linspace(0, 1, 4096, dtype=torch.float64).square() * 8 * self.parts[-1][1]
         return -torch.special.ndtri(self.cdf(-z)).numpy(), z.numpy()
+
+    @cached_property
+    def _even_table(self) -> tuple[Tensor, Tensor]:
+        """Z at even steps of the normal value, which need no search, and its rise over each."""
+        normal = np.linspace(-REACH, REACH, STEPS + 1)
+        z = torch.from_numpy(np.sign(normal) * np.interp(np.abs(normal), *self._table))
+        return z[:-1], z.diff()
