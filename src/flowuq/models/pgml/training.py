@@ -26,11 +26,17 @@ class GuidedModule(NetworkModule):
         """A Laplace likelihood, rounded at zero, so that a solver's stray points do no harm."""
         if self.settings.loss == "square":
             return super().row_losses(batch)
-        features, joined, targets, _ = batch
+        features, joined, targets, rows = batch
         raw = self.layers()(features, joined)
         with torch.autocast(raw.device.type, enabled=False):
             loc, scale = (part[:, :, 0] for part in mixture(raw, 1)[1:])
             z = (targets.nan_to_num() - loc) / scale
+            if not self.training and (held := self.held[:, rows]).any():
+                # Calibration will rescale each output, so being too sure is no cause to stop.
+                excess = (
+                    (math.sqrt(2) * z.abs()).where(targets.isfinite(), 1)[held].mean(0).clamp(min=1)
+                )
+                z, scale = z / excess, scale * excess
             losses = (2 * z.square() + 0.05).sqrt() + (math.sqrt(2) * scale).log()
             if self.training:
                 # β-NLL (Seitzer et al. 2022): without it, hard rows such as stall are given up.
