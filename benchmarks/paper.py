@@ -1,12 +1,14 @@
 """The first paper's recipe beside flowuq's default: `python benchmarks/paper.py [CASE ...]`.
 
-The sea-temperature cases run on the monthly ERSST file, with forecasts of 24 months.
+The sea-temperature cases run on the monthly ERSST file, with forecasts of 24 months. On a GPU the
+recipes train in full, without the caps on their epochs.
 """
 
 import sys
 import tempfile
 from pathlib import Path
 
+import torch
 from cases import CASES, print_row
 
 from flowuq import config, job
@@ -41,9 +43,8 @@ def main() -> None:
         dataset, _, task = name.rpartition("_")
         data = CASES["sst"].overrides() if dataset == "sst" else [f"dataset={dataset}"]
         data += ["task.horizon=24", "task.stride=6"] if task == "forecast" else []
-        both = [
-            metrics_of([choice, *data]) for choice in (f"experiment=paper_{name}", f"task={task}")
-        ]
+        recipe = [f"experiment=paper_{name}", *["model.epochs=5000"] * torch.cuda.is_available()]
+        both = [metrics_of([*choice, *data]) for choice in (recipe, [f"task={task}"])]
         shown = (METRICS[name], "coverage_95", "train_seconds")
         print_row(name, METRICS[name], *(metrics[key] for metrics in both for key in shown))
 

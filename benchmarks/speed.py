@@ -26,14 +26,18 @@ from flowuq.console import console
 
 PAGE = ROOT / "docs/speed.md"
 PARTS = {
-    "training": [training],
-    "prediction": [prediction],
-    "algebra": [algebra],
-    "solvers": [cylinder, shallow_water],
-    "polars": [polars],
-    "commands": [commands],
-    "sweep": [sweep],
-    "interfaces": [interfaces],
+    part.__name__: part
+    for part in (
+        training,
+        prediction,
+        algebra,
+        cylinder,
+        commands,
+        shallow_water,
+        polars,
+        sweep,
+        interfaces,
+    )
 }
 
 
@@ -48,7 +52,7 @@ def hardware() -> str:
 def table(part: str) -> str:
     """Printed as it is measured."""
     lines: list[str] = []
-    for row in (row for rows in PARTS[part] for row in rows()):
+    for row in PARTS[part]():
         cells = row.cells()
         heading = [] if lines else [list(cells), ["---"] * len(cells)]
         for each in (*heading, cells.values()):

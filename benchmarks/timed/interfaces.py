@@ -3,8 +3,10 @@
 import json
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -88,6 +90,10 @@ def interfaces() -> Iterator[Row]:
                 yield from part()
 
 
+def _predict(run: Path, table: Path, **options: Any) -> None:
+    flowuq.load(run).predict(table, **options)
+
+
 class _Bench:
     def __init__(self, size: Size, folder: Path) -> None:
         self.size, self.folder = size, folder
@@ -140,7 +146,7 @@ class _Bench:
             arguments = ["train", *self.settings, choice, f"out={run}"]
             row = self.row(f"train `{choice}`", baseline, arguments, fit, "train.py")
             error = json.loads((run / "metrics.json").read_text())["rel_l2_fluct"]
-            yield Row(**vars(row) | {"feature": f"{row.feature}, error {error:.3f}"})
+            yield replace(row, feature=f"{row.feature}, error {error:.3f}")
 
     def predict(self) -> Iterator[Row]:
         whole, gappy, out = (self.folder / name for name in ("whole.csv", "gappy.csv", "out.nc"))
@@ -148,7 +154,7 @@ class _Bench:
         readings.to_csv(whole, index=False)
         readings.assign(s0=np.nan).to_csv(gappy, index=False)
         saved = self.folder / "shred.pickle"
-        shred = Baseline.of_peer("PySHRED's mean", peers.shred_prediction, saved, whole, out)
+        shred = Baseline.of_peer("PySHRED, mean alone", peers.shred_prediction, saved, whole, out)
         for feature, model, table, options in [
             ("predict", "auto", whole, {}),
             ("predict, `mdn`", "mdn", whole, {}),
@@ -158,9 +164,7 @@ class _Bench:
         ]:
             run, flags = self.folder / model, [f"--{key}={value}" for key, value in options.items()]
 
-            def call(run: Path = run, table: Path = table, options: dict = options) -> None:
-                flowuq.load(run).predict(table, out=out, **options)
-
+            call = partial(_predict, run, table, out=out, **options)
             yield self.row(feature, shred, ["predict", run, table, "-o", out, *flags], call)
 
     def look(self) -> Iterator[Row]:
