@@ -49,6 +49,10 @@ class Layout:
         """Which variable each column holds, (points,)."""
         return self.cells // self.valid[0].size
 
+    def columns(self, variable: int) -> slice:
+        """Those that hold one variable."""
+        return slice(*np.searchsorted(self.variable_index, [variable, variable + 1]))
+
     @cached_property
     def positions(self) -> np.ndarray:
         """Coordinates of each column, (points, axes)."""

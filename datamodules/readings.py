@@ -10,6 +10,7 @@ import pandas as pd
 
 from flowuq.console import note
 from flowuq.datamodules import tables, times
+from flowuq.datamodules.fills import without_codes
 from flowuq.errors import FlowUQError
 
 _TIME = ("time", "datetime", "timestamp", "date", "t")
@@ -71,7 +72,9 @@ def read_measured(path: Path, time: np.ndarray | None, rows: int) -> pd.DataFram
     columns = [column for column in columns if cells is None or column not in cells.name]
     if not columns:
         raise FlowUQError(f"{origin} has no column of numbers. Give it one for each sensor.")
-    measured = pd.DataFrame({column: tables.numbers(table, column, origin) for column in columns})
+    measured = pd.DataFrame(
+        {c: without_codes(tables.numbers(table, c, origin), f"{origin}: {c}") for c in columns}
+    )
     if cells is not None and time is not None:
         recorded = times.parse_times(cells, origin, times.time_step(time))
         return measured.iloc[_matching_rows(table, recorded, time, origin)].reset_index(drop=True)

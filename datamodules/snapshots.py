@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from flowuq.chunks import row_chunks
+from flowuq.datamodules.fills import codes_in, is_known
 from flowuq.datamodules.layout import Layout
 from flowuq.errors import FlowUQError
 from flowuq.settings import Settings
@@ -20,8 +21,6 @@ from flowuq.settings import Settings
 IN_MEMORY_BYTES = 2**30
 MAX_SNAPSHOTS = 1_000_000
 MAX_POINTS = 20_000_000
-FILL_ABOVE = 1e30
-"""Larger magnitudes are infinities or undeclared fill values, such as NetCDF's 9.97e36."""
 
 
 @dataclass(frozen=True)
@@ -84,13 +83,32 @@ class Snapshots:
         point; the default is the spatial dimensions. `mask` gives the columns of a layout to
         keep, (points,) boolean. Add the rest with `dataclasses.replace`.
         """
+        gathered = cls._gathered(fields, axes, mask, dict.fromkeys(fields, ()))
+        columns = map(gathered.layout.columns, range(len(fields)))
+        codes = {
+            name: codes_in(gathered.values[:, own], name)
+            for name, own in zip(fields, columns, strict=True)
+        }
+        if not any(codes.values()):
+            return gathered
+        del gathered
+        return cls._gathered(fields, axes, mask, codes)
+
+    @classmethod
+    def _gathered(
+        cls,
+        fields: Mapping[str, xr.DataArray],
+        axes: Sequence[str] | None,
+        mask: Callable[[Layout], np.ndarray] | None,
+        codes: Mapping[str, Sequence[float]],
+    ) -> "Snapshots":
         first = next(iter(fields.values()))
         rows, time_dim, space = len(first), first.dims[0], first.dims[1:]
         cells = int(np.prod(first.shape[1:]))
         valid = np.zeros((len(fields), cells), dtype=bool)
         for seen, (name, field) in zip(valid, fields.items(), strict=True):
             for chunk in row_chunks(rows, cells):
-                seen |= (np.abs(field[chunk].values) < FILL_ABOVE).reshape(-1, cells).any(axis=0)
+                seen |= is_known(field[chunk].values, codes[name]).reshape(-1, cells).any(axis=0)
                 if seen.all():
                     break
             if not seen.any():
@@ -119,12 +137,12 @@ class Snapshots:
         dtype = np.result_type(np.float32, *(field.dtype for field in fields.values()))
         values = allocate((rows, int(valid.sum())), dtype)
         ends = valid.sum(axis=1).cumsum()
-        for seen, end, field in zip(valid, ends, fields.values(), strict=True):
+        for seen, end, (name, field) in zip(valid, ends, fields.items(), strict=True):
             for chunk in row_chunks(rows, cells):
                 block = field[chunk].values.reshape(-1, cells)
                 kept = values[chunk, end - seen.sum() : end]
                 kept[:] = block if seen.all() else block.compress(seen, axis=1)
-                kept[np.abs(kept) >= FILL_ABOVE] = np.nan
+                kept[~is_known(kept, codes[name])] = np.nan
         return cls(values, layout, first[time_dim].values)
 
 

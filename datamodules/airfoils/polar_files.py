@@ -11,6 +11,7 @@ from flowuq.console import note
 from flowuq.datamodules import tables
 from flowuq.datamodules.airfoils.coordinates import read_coordinates
 from flowuq.datamodules.airfoils.polars import COEFFICIENTS, Polars, first_fault
+from flowuq.datamodules.fills import without_codes
 from flowuq.errors import FlowUQError
 from flowuq.solvers.airfoil.naca import naca_coordinates, naca_digits
 from flowuq.solvers.airfoil.xfoil import COLUMNS, polar_rows
@@ -94,6 +95,8 @@ def _table(file: Path) -> pd.DataFrame:
     if (blank := np.flatnonzero(names == "")).size:
         raise FlowUQError(f"{tables.row_name(cells, blank[0], origin)} names no airfoil. Add it.")
     values = {key: tables.numbers(cells, found, origin) for key, found in columns.items() if found}
+    for key in values.keys() & COEFFICIENTS:
+        values[key] = without_codes(values[key], f"{origin}: {key}")
     return pd.DataFrame({"airfoil": names, **values})
 
 

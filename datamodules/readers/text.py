@@ -14,6 +14,7 @@ from flowuq.errors import FlowUQError
 
 _MOST_COLUMNS = 8
 """Without a header, a wider file is a matrix of values and not a list of points."""
+_DAVIS_COLUMNS = {3: "x y value", 4: "x y u v", 5: "x y u v w", 6: "x y z u v w"}
 _USUAL = ("x", "y", "z", "lat", "lon", "Points:0", "Points:1", "Points_0", "Points_1")
 
 
@@ -23,7 +24,7 @@ def read_frame(path: Path, choices: Choices) -> pd.DataFrame:
     if tecplot.is_tecplot(text):
         return tecplot.parse(text, str(path))
     if text.startswith("#DaVis"):
-        text = _davis_header(text) + text[text.find("\n") :]
+        text = _davis_header(text, path) + text[text.find("\n") :]
     elif width := _headless_width(text):
         return _parse_headless(text, width, str(path))
     expected = [*_USUAL, *choices.coordinates, *choices.variables]
@@ -88,12 +89,15 @@ def _parse_headless(text: str, width: int, origin: str) -> pd.DataFrame:
     return tables.parse_table(headed, origin, columns, first_line=above, as_numbers=True)
 
 
-def _davis_header(text: str) -> str:
+def _davis_header(text: str, path: Path) -> str:
     """Column names for LaVision's export, whose first line lists quantities with their units."""
     line, _, rest = text.partition("\n")
     units = re.findall(r'"([^"]*)"', line)[1::2] or [""]
-    width = len(rest.split("\n", 1)[0].split())
-    columns = {3: "x y value", 4: "x y u v", 5: "x y u v w", 6: "x y z u v w"}.get(
-        width, ""
-    ).split()
-    return "\t".join(f"{name} [{units[0] if name in 'xyz' else units[-1]}]" for name in columns)
+    row = rest.lstrip().partition("\n")[0]
+    if not (columns := _DAVIS_COLUMNS.get(width := len(_cells(row)))):
+        raise FlowUQError(
+            f"{path} starts as DaVis's export does, but its rows have {width} cells, not 3 to 6. "
+            "Export it again, with tabs between the numbers."
+        )
+    headings = (f"{name} [{units[0] if name in 'xyz' else units[-1]}]" for name in columns.split())
+    return _separator(row).join(headings)

@@ -19,6 +19,7 @@ from flowuq.chunks import row_chunks
 from flowuq.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.examples import Inputs, OutsideTraining, Scaling, Series
+from flowuq.datamodules.fills import is_code
 from flowuq.datamodules.readings import Readings, read_readings
 from flowuq.errors import FlowUQError
 from flowuq.models.base import ConditioningPredictor, Parts, Predictor
@@ -132,7 +133,17 @@ class Surrogate:
             if "time" in self.parameter_names
             else read.time
         )
-        return Series(values, parameters, time, read.trajectory)
+        return Series(self._without_codes(values), parameters, time, read.trajectory)
+
+    def _without_codes(self, readings: np.ndarray) -> np.ndarray:
+        """Judged by the training data alone, so that no row depends on later ones."""
+        centre, unit = self.reading_scaling.centre.numpy(), self.reading_scaling.unit.numpy()
+        if not (coded := is_code(readings, centre - 3 * unit, centre + 3 * unit)).any():
+            return readings
+        note(
+            f"Readings of {readings[coded][0]:g} are unlike any in training, and count as missing."
+        )
+        return np.where(coded, np.nan, readings)
 
     def outside_training(self, series: Series, noise: float | np.ndarray | None = None) -> Tensor:
         """(rows,): whether each row is unlike any in training."""

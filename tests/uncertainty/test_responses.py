@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import torch
+import xarray as xr
 
 import flowuq
+from flowuq import surrogate
 from flowuq.uncertainty.sensing import Gaussian
 
 
@@ -91,3 +93,24 @@ def test_plausible_readings_have_the_conditional_mean():
     seen = [0, 2]
     gain = covariance[:, seen] @ np.linalg.inv(covariance[seen][:, seen] + np.diag([0.5, 0]))
     np.testing.assert_allclose(draws[0].mean(0), gain @ [1, -2], atol=1e-10)
+
+
+@pytest.mark.parametrize("model", ["gp", "mdn"])
+def test_results_do_not_depend_on_how_rows_are_batched(
+    make_flow, sensor_table, read_at, monkeypatch, model
+):
+    flow = make_flow(150)
+    trained = flowuq.fit(flow[:100], sensor_table, model=model, overrides=["trainer.max_epochs=1"])
+    readings = read_at(flow[100:], sensor_table)
+    readings.iloc[[4, 30], 1] = np.nan
+    whole = trained.predict(readings)
+    small = {"POOR_BATCH_ROWS": 7, "LARGEST_CHUNK_VALUES": 100 * trained.shape.width}
+    for name, value in small.items():
+        monkeypatch.setattr(surrogate, name, value)
+    xr.testing.assert_allclose(trained.predict(readings), whole, rtol=1e-4)
+
+
+def test_without_a_level_there_are_no_bounds(case):
+    model, readings, _ = case
+    expected = model.predict(readings).drop_vars(["lower", "upper"])
+    xr.testing.assert_equal(model.predict(readings, level=None), expected)

@@ -71,8 +71,7 @@ def _description(snapshots: "Snapshots") -> Iterator[tuple[str, str]]:
     yield "time", _time(snapshots)
     yield from _space(layout)
     for index, (name, unit) in enumerate(zip(layout.variables, layout.units, strict=True)):
-        own = slice(*np.searchsorted(layout.variable_index, [index, index + 1]))
-        values, cells = snapshots.values[:, own], layout.valid[index].size
+        values, cells = snapshots.values[:, layout.columns(index)], layout.valid[index].size
         low, high, gaps = np.inf, -np.inf, 0
         for chunk in row_chunks(*values.shape):
             known = values[chunk][np.isfinite(values[chunk])]
