@@ -43,8 +43,9 @@ def spelled(duration: float) -> str:
     return f"{_rounded(duration)} s" if duration >= 0.1 else f"{_rounded(1000 * duration)} ms"
 
 
-def times(ratio: float) -> str:
-    return f"{_rounded(ratio)}x"
+def times(ratio: float, target: float | None = None) -> str:
+    """In bold if it misses the target."""
+    return f"**{_rounded(ratio)}x**" if target and ratio < target else f"{_rounded(ratio)}x"
 
 
 def _rounded(value: float) -> str:
@@ -62,13 +63,11 @@ class Ratio:
     target: float | None = 2
 
     def cells(self) -> dict[str, str]:
-        ratio = self.theirs / self.ours
-        is_missed = self.target is not None and ratio < self.target
         return {
             "work": self.work,
             "flowuq": spelled(self.ours),
             "compared with": self.other,
             "its time": spelled(self.theirs),
-            "speed-up": f"**{times(ratio)}**" if is_missed else times(ratio),
+            "speed-up": times(self.theirs / self.ours, self.target),
             "target": f"{round(self.target, 2):g}x" if self.target else "",
         }

@@ -69,8 +69,7 @@ class Row:
         def against(ours: float | None, theirs: float | None) -> str:
             if ours is None or theirs is None:
                 return "" if ours is None else spelled(ours)
-            ratio = times(theirs / ours)
-            return f"{spelled(ours)}, {ratio if theirs >= ours else f'**{ratio}**'}"
+            return f"{spelled(ours)}, {times(theirs / ours, target=1)}"
 
         return {
             "feature": self.feature,

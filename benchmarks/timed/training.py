@@ -1,8 +1,8 @@
-"""Training on published data: flowuq's default, and the time that others take to do worse."""
+"""Training on published data: the time to reach the error of each peer."""
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,11 +10,47 @@ import torch
 from accuracy import scored
 from cases import CASES, Case
 from peers import Shred, relative_error, shred_fields
-from timing import Ratio
+from timing import spelled, times
 
 SHREDS = (Shred(), Shred(12, compress=False, patience=40), Shred(52, compress=False, patience=200))
 SHRED_ROWS = 100_000
 """It may see this many rows in all, which gives short records more than its 200 epochs."""
+LADDER = {
+    "a short linear `gp`": ["model=gp", "model.widths=[]", "model.rank=16", "sensors.history=3"],
+    "a short `gp`": ["model=gp", "model.widths=[4]", "model.rank=32", "sensors.history=11"],
+    "`gp`": ["model=gp"],
+    "`auto`": [],
+}
+"""flowuq's settings, cheapest first. The last is the default."""
+
+
+@dataclass(frozen=True)
+class Row:
+    case: str
+    ladder: dict[str, dict[str, float]]
+    """The metrics of each of `LADDER`."""
+    peer: str
+    error: float
+    seconds: float
+
+    def cells(self) -> dict[str, str]:
+        def result(metrics: dict[str, float]) -> str:
+            return f"{metrics['rel_l2_fluct']:.3g} in {spelled(metrics['seconds'])}"
+
+        label, first = next(
+            (label, each)
+            for label, each in self.ladder.items()
+            if each["rel_l2_fluct"] <= self.error
+        )
+        *_, default = self.ladder.values()
+        return {
+            "case": self.case,
+            "peer": self.peer,
+            "its error": f"{self.error:.3g} in {spelled(self.seconds)}",
+            "first to match it": f"{label}: {result(first)}",
+            "speed-up": times(self.seconds / first["seconds"], target=10),
+            "the default": f"{result(default)}, {times(self.seconds / default['seconds'])}",
+        }
 
 
 def best_shred(case: Case) -> tuple[float, float]:
@@ -33,25 +69,19 @@ def best_shred(case: Case) -> tuple[float, float]:
     return min(tried)
 
 
-def training() -> Iterator[Ratio]:
+def training() -> Iterator[Row]:
     """The paper's network is timed to its best epoch. On a CPU it gets two minutes."""
     limit = [] if torch.cuda.is_available() else ["trainer.max_time=00:00:02:00"]
     for name in ("sst", "wake", "jet"):
         case = CASES[name]
         run = partial(scored, case, split=case.split())
-        ours = min((run()[0] for _ in range(3)), key=lambda metrics: metrics["seconds"])
-        work = partial(Ratio, f"{name}, {_scores(ours)}", ours["seconds"], target=10)
-
-        error, taken = best_shred(case)
-        assert ours["rel_l2_fluct"] <= error
-        yield work(f"PySHRED, error {error:.3g}", taken)
-
+        ladder = {
+            label: min((run(*settings)[0] for _ in range(3)), key=lambda each: each["seconds"])
+            for label, settings in LADDER.items()
+        }
+        yield Row(name, ladder, "PySHRED", *best_shred(case))
         dense, _, trained = run("model=paper_pnn", "calibrate=false", "model.epochs=5000", *limit)
-        assert ours["rel_l2_fluct"] <= dense["rel_l2_fluct"]
         losses = trained.fit.curves["val_loss"]
-        share = (np.argmin(losses) + 1) / len(losses)
-        yield work(f"the paper's dense network, {_scores(dense)}", share * dense["seconds"])
-
-
-def _scores(metrics: dict[str, float]) -> str:
-    return f"error {metrics['rel_l2_fluct']:.3g} ({metrics['coverage_95']:.0%})"
+        taken = dense["seconds"] * (np.argmin(losses) + 1) / len(losses)
+        peer = f"the paper's dense network, covering {dense['coverage_95']:.0%}"
+        yield Row(name, ladder, peer, dense["rel_l2_fluct"], taken)
