@@ -96,7 +96,7 @@ def _opened(path: Path, name: str) -> Iterator[xr.DataArray]:
             dataset = stack.enter_context(xr.open_dataset(path, engine="netcdf4", cache=False))
             field = dataset[VARIABLE_IN[name]].transpose("time", "lat", "lon")
             # NetCDF 3 reads zeros beyond the end of a file that was cut short.
-            if not len(field) or (np.diff(field["time"].values) <= np.timedelta64(0)).any():
+            if not len(field) or (np.diff(field["time"].values) <= np.timedelta64(0, "s")).any():
                 raise ValueError("its dates do not rise")
         except (OSError, KeyError, ValueError) as error:
             raise FlowUQError(

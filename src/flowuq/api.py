@@ -79,6 +79,7 @@ def place_sensors(
         "sensors.placement": method,
         "sensors.min_distance": min_distance,
     }
+    # No model is fitted, and this one's config is the quickest to compose.
     recipe = _recipe(noise, seed, settings, ["model=gappy_pod"])
     kept = None if keep is None else _sensors(keep, snapshots)
     return recipe.sensors.choose(snapshots, recipe.noise, recipe.split, seed, kept).table(layout)

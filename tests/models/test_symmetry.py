@@ -146,7 +146,7 @@ def test_with_no_reading_the_pulse_is_anywhere_but_each_sample_is_one_pulse(half
 
 def test_absurd_readings_give_finite_numbers_and_a_flag(half_a_lap):
     field = half_a_lap.predict(np.array([[1e30, -1e30, 0, 5, 5, 5]]))
-    assert np.isfinite(field[["mean", "std"]].to_array()).all()
+    assert np.isfinite(field[["mean", "std"]].to_dataarray()).all()
     assert field["outside_training"].all()
 
 
