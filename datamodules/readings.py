@@ -11,6 +11,7 @@ import pandas as pd
 from flowuq.console import note
 from flowuq.datamodules import tables, times
 from flowuq.datamodules.fills import without_codes
+from flowuq.datamodules.numerals import is_missing
 from flowuq.errors import FlowUQError
 
 _TIME = ("time", "datetime", "timestamp", "date", "t")
@@ -94,7 +95,7 @@ def _time_cells(table: pd.DataFrame, sensors: Sequence[Hashable], origin: str) -
         if column is not None
         and column not in sensors
         and column != "T"  # a temperature
-        and not all(map(tables.is_missing, table[column]))
+        and not all(map(is_missing, table[column]))
     ]
     if not found and table.columns[0] == "" and _ISO_DATE.match(str(table.iloc[0, 0])):
         return table.iloc[:, 0].rename(("",))  # an index that pandas saved without a name

@@ -13,13 +13,10 @@ import numpy as np
 import pandas as pd
 
 from flowuq.atomic import replacing
+from flowuq.datamodules.numerals import decimal_marks, is_missing, is_number, number, plain_numbers
 from flowuq.errors import FlowUQError
 
 MAX_TABLE_BYTES = 2**28
-MISSING = frozenset(
-    {"", "-", "--", "---", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "#na", "#nv", "<na>"}
-    | {"nan", "nat", "null", "none", "nil", "missing", "1.#qnan", "-1.#ind", "-nan(ind)"}
-)
 
 # In order of preference. A space stands for any run of spaces and tabs.
 _SEPARATORS = "\t;,| "
@@ -27,12 +24,6 @@ _HEADER_LINES = 100
 _UNIT = re.compile(r"(.+?)\s*[\[(]([^\[\]]*)[\])]")
 _BRACKETED = re.compile(r"\[.*\]|\(\D.*\)")
 _FORMULA = re.compile(r"['=+\-@\t\r]|[#%](\s|$)")
-_EXPONENT = r"([eE][+-]?\d+)?"
-_DECIMAL_COMMA = re.compile(rf"[+-]?(\d*|\d{{1,3}}([. ]\d{{3}})+),\d+{_EXPONENT}")
-_DECIMAL_POINT = re.compile(rf"[+-]?(\d*|\d{{1,3}}([,' ]\d{{3}})+)\.\d+{_EXPONENT}")
-_GROUPED_INTEGER = re.compile(r"[+-]?[1-9]\d{0,2}(([,.' ])\d{3})(\2\d{3})*")
-_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
-_TYPOGRAPHY = str.maketrans("−\u00a0\u202f’", "-  '")
 
 
 def read_table(
@@ -103,7 +94,7 @@ def parse_table(
     if "'" in text:
         table = table.map(_unguarded).rename(columns=_unguarded)
     if "," in text and (separator != "," or '"' in text):
-        table.attrs["decimal_marks"] = _decimal_marks(rows) or ("," if separator == ";" else "")
+        table.attrs["decimal_marks"] = decimal_marks(rows) or ("," if separator == ";" else "")
     return table
 
 
@@ -169,12 +160,12 @@ def numbers(table: pd.DataFrame, column: Hashable, origin: str, finite: bool = T
     """A column as float64, (rows,), NaN where a value is missing. `finite` refuses infinities."""
     cells = table[column].to_numpy()
     marks = table.attrs.get("decimal_marks", "")
-    values = None if "," in marks else _plain_numbers(cells)
+    values = None if "," in marks else plain_numbers(cells)
     if values is None:
         values = np.empty(len(cells))
         for position, cell in enumerate(cells):
             try:
-                values[position] = _number(cell, marks)
+                values[position] = number(cell, marks)
             except ValueError as problem:
                 where = row_name(table, position, origin)
                 raise FlowUQError(f"{where}: {column} is {str(cell)[:40]!r}, {problem}") from None
@@ -195,15 +186,6 @@ def numeric_columns(table: pd.DataFrame, origin: str) -> list[Hashable]:
     return found
 
 
-def is_missing(cell: object) -> bool:
-    return cell.strip().casefold() in MISSING if isinstance(cell, str) else bool(pd.isna(cell))
-
-
-def is_number(cell: object) -> bool:
-    """Whether a cell is a number with either decimal mark."""
-    return bool(re.fullmatch(rf"[+\-−]?[.,]?\d[\d.,'\s]*{_EXPONENT}", str(cell)))
-
-
 def _plain_rows(text: str, separator: str, skip: int, width: int) -> np.ndarray | None:
     """The lines after the first `skip`, if each is `width` numbers as Python would write them."""
     lines = text.rstrip().split("\n")[skip:]
@@ -215,46 +197,6 @@ def _plain_rows(text: str, separator: str, skip: int, width: int) -> np.ndarray 
     except ValueError:
         return None
     return values if values.shape == (len(lines), width) else None
-
-
-def _plain_numbers(cells: np.ndarray) -> np.ndarray | None:
-    """The quick way, for a column in which every cell is empty or as Python would write it."""
-    try:
-        if cells.dtype.kind == "O":
-            return np.where(cells == "", np.nan, cells).astype(float)
-        return cells.astype(float) if cells.dtype.kind in "biuf" else None
-    except (TypeError, ValueError):
-        return None
-
-
-def _number(cell: object, marks: str) -> float:
-    if is_missing(cell):
-        return np.nan
-    text = str(cell).strip().translate(_TYPOGRAPHY)
-    if _EITHER_WAY.fullmatch(text):
-        if marks != "," if "," in text else "," in marks:
-            raise ValueError(
-                "whose mark could be for decimals or thousands. Write numbers with a decimal "
-                "point and without thousands marks."
-            )
-        text = text.replace(",", ".")
-    elif _DECIMAL_COMMA.fullmatch(text):
-        text = re.sub("[. ]", "", text).replace(",", ".")
-    elif _DECIMAL_POINT.fullmatch(text):
-        text = re.sub("[,' ]", "", text)
-    elif _GROUPED_INTEGER.fullmatch(text):
-        text = re.sub("[,.' ]", "", text)
-    try:
-        return float(text)
-    except ValueError:
-        raise ValueError("not a number. Write one, or leave the cell empty.") from None
-
-
-def _decimal_marks(rows: list[list[str]]) -> str:
-    """Which of "," and "." some cell uses in a way that can only be a decimal mark."""
-    cells = [cell for row in rows[:1000] for cell in row if not _EITHER_WAY.fullmatch(cell)]
-    patterns = {",": _DECIMAL_COMMA, ".": _DECIMAL_POINT}
-    return "".join(mark for mark, form in patterns.items() if any(map(form.fullmatch, cells)))
 
 
 def _bare(heading: object) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from flowuq.console import note
 from flowuq.datamodules import tables
+from flowuq.datamodules.numerals import is_missing, is_number
 from flowuq.errors import FlowUQError
 
 DAY = 86400.0
@@ -69,7 +70,7 @@ def parse_times(cells: pd.Series, origin: str, step: float | None = None) -> np.
     """
     table = cells.to_frame("time")
     table.attrs = cells.attrs
-    if any(missing := [tables.is_missing(cell) for cell in cells]):
+    if any(missing := [is_missing(cell) for cell in cells]):
         where = tables.row_name(table, missing.index(True), origin)
         raise FlowUQError(f"{where} has no time. Fill it in, or remove the row.")
     if cells.dtype.kind == "M":
@@ -77,7 +78,7 @@ def parse_times(cells: pd.Series, origin: str, step: float | None = None) -> np.
     if cells.dtype.kind == "m":
         return cells.dt.total_seconds().to_numpy()
     texts = [str(cell).strip() for cell in cells]
-    if tables.is_number(texts[0]) and not re.match(r"\d+\.\d+\.\d+", texts[0]):
+    if is_number(texts[0]) and not re.match(r"\d+\.\d+\.\d+", texts[0]):
         return tables.numbers(table, "time", origin)
     if all(map(_CLOCK.fullmatch, texts)):
         clocks = [[float(part) for part in f"{text}:0".split(":")[:3]] for text in texts]

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from flowuq.datamodules import tables
+from flowuq.datamodules.numerals import is_missing, is_number
 from flowuq.datamodules.readers import names, tecplot
 from flowuq.datamodules.readers.choices import Choices, unnamed
 from flowuq.errors import FlowUQError
@@ -75,7 +76,7 @@ def _headless_width(text: str) -> int:
         return 0
     comments = re.split(r"[\s,;#%\[(]+", text[: row.start()])
     cells = _cells(row[0])
-    numeric = 2 * sum(tables.is_number(c) or tables.is_missing(c) for c in cells) > len(cells)
+    numeric = 2 * sum(is_number(c) or is_missing(c) for c in cells) > len(cells)
     return len(cells) if numeric and not any(map(names.axis_name, comments)) else 0
 
 

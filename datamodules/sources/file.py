@@ -10,6 +10,7 @@ from pydantic import StrictInt
 
 from flowuq.datamodules import tables, times
 from flowuq.datamodules.layout import Layout
+from flowuq.datamodules.numerals import is_number
 from flowuq.datamodules.readings import read_measured
 from flowuq.datamodules.snapshots import Snapshots, Source, Symmetries
 from flowuq.errors import FlowUQError
@@ -101,7 +102,7 @@ def _read_parameters(path: Path, files: list[Path]) -> pd.DataFrame:
     columns = [c for c in tables.numeric_columns(table, origin) if tables.plain(c) not in _LABELS]
     parameters = pd.DataFrame({column: tables.numbers(table, column, origin) for column in columns})
     parameters = parameters.dropna(axis="columns", how="all")
-    if parameters.empty or all(map(tables.is_number, parameters.columns)):
+    if parameters.empty or all(map(is_number, parameters.columns)):
         raise FlowUQError(f"{origin} has no named column of numbers. Give one for each parameter.")
     if (missing := parameters.isna()).any(axis=None):
         row, position = np.argwhere(missing)[0]
