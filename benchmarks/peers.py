@@ -61,12 +61,17 @@ class Shred:
     epochs: int = 200
     patience: int = 20
 
+    @property
+    def name(self) -> str:
+        return f"PySHRED on {'50 modes' if self.compress else 'every point'}"
+
     def train(self, training: np.ndarray, readings: np.ndarray) -> Any:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
             import pyshred
             import torch
 
             torch.manual_seed(0)
+            np.random.seed(0)  # noqa: NPY002 (its SVD draws from the global generator)
             manager = pyshred.DataManager(self.lags, train_size=0.8, val_size=0.2, test_size=0.0)
             manager.add_data(training, "field", measurements=readings, compress=self.compress)
             train, validation, _ = manager.prepare()

@@ -30,13 +30,8 @@ def _compared(name: str, training: Snapshots) -> Iterator[Ratio]:
     model = flowuq.fit(training, sensors)
     known = sensor_readings(training, locate(sensors, training.layout, "sensors"))
     readings = np.resize(known, (ROWS, known.shape[1]))
-    engines = {
-        label: Shred(compress=compress, epochs=1).train(training.values, known)
-        for label, compress in {
-            "PySHRED on 50 modes": True,
-            "PySHRED on every point": False,
-        }.items()
-    }
+    shreds = (Shred(compress=compress, epochs=1) for compress in (True, False))
+    engines = {shred.name: shred.train(training.values, known) for shred in shreds}
     ours, with_bounds, *theirs = race(
         *(partial(model.predict, readings, level) for level in (None, 0.95)),
         *(partial(shred_fields, engine, readings) for engine in engines.values()),

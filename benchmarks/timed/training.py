@@ -13,8 +13,8 @@ from peers import Shred, relative_error, shred_fields
 from timing import spelled, times
 
 SHREDS = (Shred(), Shred(12, compress=False, patience=40), Shred(52, compress=False, patience=200))
-SHRED_ROWS = 100_000
-"""It may see this many rows in all, which gives short records more than its 200 epochs."""
+SHORT_RECORD, LONGER_EPOCHS = 200, 800
+"""PySHRED's own 200 epochs are too few steps on a short record."""
 LADDER = {
     "a short linear `gp`": ["model=gp", "model.widths=[]", "model.rank=16", "sensors.history=3"],
     "a short `gp`": ["model=gp", "model.widths=[4]", "model.rank=32", "sensors.history=11"],
@@ -53,8 +53,8 @@ class Row:
         }
 
 
-def best_shred(case: Case) -> tuple[float, float]:
-    """Its least test error over three settings, and the time of that one alone."""
+def best_shred(case: Case) -> tuple[str, float, float]:
+    """Which of three settings has the least test error, that error, and its time alone."""
     training, test = case.split()
     columns = case.experiment().place(training).columns
     readings = np.concatenate([training.values[:, columns], test.values[:, columns]])
@@ -63,10 +63,12 @@ def best_shred(case: Case) -> tuple[float, float]:
     tried = []
     for shred in SHREDS:
         start = time.perf_counter()
-        engine = replace(shred, epochs=max(200, SHRED_ROWS // len(data[0]))).train(*data)
+        epochs = LONGER_EPOCHS if len(training.values) < SHORT_RECORD else shred.epochs
+        engine = replace(shred, epochs=epochs).train(*data)
         taken, fields = time.perf_counter() - start, shred_fields(engine, readings)[-case.test :]
-        tried.append((relative_error(fields, training.values, test.values), taken))
-    return min(tried)
+        tried.append((relative_error(fields, training.values, test.values), taken, shred.name))
+    error, taken, name = min(tried)
+    return name, error, taken
 
 
 def training() -> Iterator[Row]:
@@ -79,7 +81,7 @@ def training() -> Iterator[Row]:
             label: min((run(*settings)[0] for _ in range(3)), key=lambda each: each["seconds"])
             for label, settings in LADDER.items()
         }
-        yield Row(name, ladder, "PySHRED", *best_shred(case))
+        yield Row(name, ladder, *best_shred(case))
         dense, _, trained = run("model=paper_pnn", "calibrate=false", "model.epochs=5000", *limit)
         losses = trained.fit.curves["val_loss"]
         taken = dense["seconds"] * (np.argmin(losses) + 1) / len(losses)
