@@ -44,7 +44,8 @@ def choose(
         elif (whole := wanted.rpartition(":")[0]) in known:
             chosen[wanted] = whole
         else:
-            finding = f"{origin} has no variable {wanted}. It holds {listed(likely or known)}."
+            held = listed(likely or known) or "only times and coordinates"
+            finding = f"{origin} has no variable {wanted}. It holds {held}."
             raise choices.ask(finding, "variable", likely or known or ["NAME"])
     return chosen
 
