@@ -136,11 +136,11 @@ class Snapshots:
 
         dtype = np.result_type(np.float32, *(field.dtype for field in fields.values()))
         values = allocate((rows, int(valid.sum())), dtype)
-        ends = valid.sum(axis=1).cumsum()
-        for seen, end, (name, field) in zip(valid, ends, fields.items(), strict=True):
+        for index, (name, field) in enumerate(fields.items()):
+            seen = valid[index]
             for chunk in row_chunks(rows, cells):
                 block = field[chunk].values.reshape(-1, cells)
-                kept = values[chunk, end - seen.sum() : end]
+                kept = values[chunk, layout.columns(index)]
                 kept[:] = block if seen.all() else block.compress(seen, axis=1)
                 kept[~is_known(kept, codes[name])] = np.nan
         return cls(values, layout, first[time_dim].values)

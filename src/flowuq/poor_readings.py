@@ -24,7 +24,7 @@ def averaged(
 
     `extra_variance` is (sensors,): the readings' noise beyond that of training, standardised.
     """
-    has_gap = inputs.windows[:, : predictor.lags].isnan().any((1, 2))
+    has_gap = _has_gap(predictor, inputs)
     poor = (has_gap | extra_variance.any()).nonzero()[:, 0]
     draws = _plausible_windows(usual, inputs[poor], extra_variance)
     repeated = inputs[poor.repeat_interleave(DRAWS)]
@@ -45,8 +45,13 @@ def averaged(
 
 
 def is_poor(predictor: Predictor, inputs: Inputs, extra_variance: Tensor) -> bool:
-    """Whether any row has extra noise, or a gap among the readings that the predictor uses."""
-    return bool(extra_variance.any() or inputs.windows[:, : predictor.lags].sum().isnan())
+    """Whether any row has extra noise or a gap."""
+    return bool(extra_variance.any() or _has_gap(predictor, inputs).any())
+
+
+def _has_gap(predictor: Predictor, inputs: Inputs) -> Tensor:
+    """(rows,): whether a reading that the predictor uses is missing."""
+    return inputs.windows[:, : predictor.lags].sum((1, 2)).isnan()
 
 
 def _plausible_windows(usual: Gaussian, inputs: Inputs, extra_variance: Tensor) -> Tensor:
