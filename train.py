@@ -2,7 +2,7 @@
 
 import sys
 
-from flowuq.cli import main
+from flowuq.commands.cli import main
 
 if __name__ == "__main__":
     main(["train", *sys.argv[1:]])

@@ -13,8 +13,8 @@ import torch
 from cases import CASES, Case, print_row
 from peers import pysensors_fields, relative_error
 
-from flowuq.console import console
-from flowuq.evaluation import evaluate
+from flowuq.commands.console import console
+from flowuq.evaluation.scoring import evaluate
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.metrics import Scores
 

@@ -16,9 +16,9 @@ import pandas as pd
 from peers import neuralfoil
 
 import flowuq
-from flowuq.console import console
+from flowuq.commands.console import console
 from flowuq.datamodules.airfoils.campaigns import xfoil_table
-from flowuq.datamodules.airfoils.coordinates import read_coordinates
+from flowuq.datamodules.readers.airfoils.coordinates import read_coordinates
 from flowuq.solvers.airfoil.naca import naca_digits
 from flowuq.solvers.airfoil.outline import proportions, repanel
 from flowuq.solvers.airfoil.xfoil import Case

@@ -5,9 +5,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from flowuq import config, job
 from flowuq.datamodules.snapshots import Snapshots
-from flowuq.run import Experiment
+from flowuq.experiment import config, job
+from flowuq.experiment.run import Experiment
 
 
 @dataclass(frozen=True)

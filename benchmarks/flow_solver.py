@@ -6,7 +6,7 @@ import tempfile
 
 import numpy as np
 
-from flowuq.config import component
+from flowuq.experiment.config import component
 from flowuq.solvers.navier_stokes.forces import bubble_length, shedding
 
 STROUHAL, DRAG, LIFT_AMPLITUDE = (0.164, 0.164), (1.33, 1.38), (0.32, 0.35)

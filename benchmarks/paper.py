@@ -11,9 +11,9 @@ from pathlib import Path
 import torch
 from cases import CASES, print_row
 
-from flowuq import config, job
-from flowuq.console import console
-from flowuq.run import run
+from flowuq.commands.console import console
+from flowuq.experiment import config, job
+from flowuq.experiment.run import run
 
 METRICS = {
     "cylinder_field": "rel_l2",

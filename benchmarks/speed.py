@@ -21,8 +21,8 @@ from timed.training import training
 from timed.wakes import cylinder
 from timing import ROOT
 
-from flowuq.atomic import replacing
-from flowuq.console import console
+from flowuq.commands.console import console
+from flowuq.files.atomic import replacing
 
 PAGE = ROOT / "docs/speed.md"
 PARTS = {

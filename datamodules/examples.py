@@ -7,10 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.chunks import row_chunks
 from flowuq.datamodules import times
 from flowuq.datamodules.layout import Layout
 from flowuq.errors import FlowUQError
+from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.pod import Decomposition, decompose
+from flowuq.numerics.threads import single_threaded
+
+SMALL_VALUES = 2**23
 
 OutsideTraining = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Standardised readings, parameters and extra noise variance, to a flag for each row."""
@@ -130,6 +134,7 @@ class Frames:
     values: np.ndarray
     scaling: Scaling
     has_gaps: bool
+    _pods: dict[int, Decomposition] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, values: np.ndarray, layout: Layout, columns: np.ndarray | None = None) -> "Frames":
@@ -167,6 +172,14 @@ class Frames:
             )
         dtype = torch.float32 if values.dtype == np.float32 else torch.float64
         return cls(values, Scaling(centre.to(dtype), unit), bool((count < rows).any()))
+
+    def pod(self, rank: int, device: str = "cpu") -> Decomposition:
+        """At most `rank` modes. Every fit to these frames shares the largest POD so far."""
+        if rank > max(self._pods, default=0):
+            self._pods.clear()
+            with single_threaded(self.values.size <= SMALL_VALUES):
+                self._pods[rank] = decompose(self, rank, self.has_gaps, device)
+        return self._pods[max(self._pods)].truncated(rank)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flowuq.chunks import row_chunks
-from flowuq.console import note
+from flowuq.commands.console import note
+from flowuq.numerics.chunks import row_chunks
 
 FILL_ABOVE = 1e30
 """Larger magnitudes are infinities or fill values, such as NetCDF's 9.97e36."""

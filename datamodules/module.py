@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 from flowuq.datamodules.examples import Inputs
 from flowuq.datamodules.problem import Problem
-from flowuq.sampling import evenly
+from flowuq.numerics.sampling import stratified_indices
 
 MOST_VALIDATION_ROWS = 2048
 SHORT_HISTORY_SHARE = 0.15
@@ -87,7 +87,7 @@ class ProblemDataModule(pl.LightningDataModule):
 
     def val_dataloader(self) -> DataLoader:
         """One batch, whole on every process, so that all agree on when to stop."""
-        rows = self.rows[evenly(len(self.rows), MOST_VALIDATION_ROWS)]
+        rows = self.rows[stratified_indices(len(self.rows), MOST_VALIDATION_ROWS)]
         features, joined = self.encode(self.problem.held_out_inputs[rows])
         batches: Any = [(features, joined, self.targets[rows], rows)]
         return DataLoader(batches, batch_size=None)

@@ -9,10 +9,10 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from flowuq.chunks import row_chunks
 from flowuq.datamodules.examples import Frames
 from flowuq.datamodules.snapshots import Snapshots
-from flowuq.settings import Settings
+from flowuq.numerics.chunks import row_chunks
+from flowuq.schema.settings import Settings
 
 
 @dataclass(frozen=True)

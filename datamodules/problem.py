@@ -8,7 +8,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from flowuq.chunks import row_chunks
 from flowuq.datamodules.backcast import lead_in
 from flowuq.datamodules.examples import Examples, Frames, Inputs, Scaling, Targets
 from flowuq.datamodules.noise import Noise
@@ -16,8 +15,9 @@ from flowuq.datamodules.sensors import Sensors
 from flowuq.datamodules.snapshots import Snapshots, allocate
 from flowuq.datamodules.split import Split
 from flowuq.errors import FlowUQError
-from flowuq.pod import decompose
-from flowuq.sampling import evenly
+from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.pod import decompose
+from flowuq.numerics.sampling import stratified_indices
 
 FEWEST_EXAMPLES = 10
 MOST_WINDOW_VALUES = 1024
@@ -175,7 +175,7 @@ def _without_gaps(readings: np.ndarray, snapshots: Snapshots, sensors: Sensors) 
     if snapshots.measured is not None:
         return pd.DataFrame(readings).interpolate(limit_direction="both").to_numpy()
     sensed, count = snapshots.readable, len(sensors.columns)
-    columns = np.r_[sensors.columns, evenly(sensed.layout.size, FILLING_POINTS).numpy()]
+    columns = np.r_[sensors.columns, stratified_indices(sensed.layout.size, FILLING_POINTS).numpy()]
     frames = Frames.of(sensed.values, sensed.layout, columns)
     pod = decompose(frames, FILLING_MODES, has_gaps=True)
     estimate = (pod.coefficients @ pod.modes[:, :count]).double() * frames.scaling.unit[:count]

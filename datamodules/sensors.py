@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowuq.datamodules import geometry, tables
+from flowuq.datamodules import geometry
 from flowuq.datamodules.layout import Layout
+from flowuq.datamodules.readers import tables
 from flowuq.errors import FlowUQError
 
 _NAME = ("name", "sensor", "sensor name", "id", "sensor id", "station", "label")

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from flowuq.chunks import row_chunks
 from flowuq.datamodules.fills import codes_in, is_known
 from flowuq.datamodules.layout import Layout
 from flowuq.errors import FlowUQError
-from flowuq.settings import Settings
+from flowuq.numerics.chunks import row_chunks
+from flowuq.schema.settings import Settings
 
 IN_MEMORY_BYTES = 2**30
 MAX_SNAPSHOTS = 1_000_000

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.errors import FlowUQError
-from flowuq.settings import Settings
+from flowuq.schema.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ import pandas as pd
 import xarray as xr
 from pydantic import PositiveInt
 
-from flowuq.datamodules import tables
 from flowuq.datamodules.examples import Examples, OutsideTraining, Series
+from flowuq.datamodules.readers import tables
 from flowuq.datamodules.sensors import Sensors, locate
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.times import intervals
 from flowuq.errors import FlowUQError
-from flowuq.settings import Settings
+from flowuq.schema.settings import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,9 +6,9 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from flowuq.console import note
-from flowuq.datamodules import tables
-from flowuq.datamodules.numerals import is_missing, is_number
+from flowuq.commands.console import note
+from flowuq.datamodules.readers import tables
+from flowuq.datamodules.readers.numerals import is_missing, is_number
 from flowuq.errors import FlowUQError
 
 DAY = 86400.0

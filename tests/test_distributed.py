@@ -13,9 +13,10 @@ import torch
 import xarray as xr
 from torch.nn.utils import parameters_to_vector
 
-from flowuq import FlowUQError, config, job
-from flowuq.models.ranks import on_every_rank
-from flowuq.sweep.run import sweep
+from flowuq import FlowUQError
+from flowuq.experiment import config, job
+from flowuq.experiment.sweep.run import sweep
+from flowuq.models.neural.ranks import on_every_rank
 
 
 @pytest.fixture(autouse=True)

@@ -10,9 +10,9 @@ import pytest
 import torch
 import xarray as xr
 
-from flowuq import config, job
-from flowuq.pod import decompose
-from flowuq.sweep.run import sweep
+from flowuq.experiment import config, job
+from flowuq.experiment.sweep.run import sweep
+from flowuq.numerics.pod import decompose
 
 pytestmark = [
     pytest.mark.gpu,

@@ -6,7 +6,7 @@ import xarray as xr
 from scipy.spatial.distance import pdist
 
 import flowuq
-from flowuq.cli import main
+from flowuq.commands.cli import main
 
 METHODS = ["random", "qr", "uncertainty", "greedy"]
 

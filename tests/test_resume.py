@@ -13,7 +13,7 @@ import torch
 import xarray as xr
 
 import flowuq
-from flowuq import config, job
+from flowuq.experiment import config, job
 
 EPOCHS, STEPS = 6, 4
 

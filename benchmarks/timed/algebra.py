@@ -10,10 +10,10 @@ from synthetic import synthetic_ocean
 from timing import Ratio, race
 
 import flowuq
-from flowuq import config
-from flowuq.chunks import row_chunks
-from flowuq.datamodules.readers import from_xarray
-from flowuq.pod import leading_modes
+from flowuq.datamodules.readers.fields import from_xarray
+from flowuq.experiment import config
+from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.pod import leading_modes
 from flowuq.uncertainty.distribution import Distribution
 
 ROWS, POINTS = 1040, 44_219

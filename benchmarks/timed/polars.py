@@ -11,7 +11,7 @@ from peers import neuralfoil
 from timing import Ratio, race
 
 import flowuq
-from flowuq import config, job
+from flowuq.experiment import config, job
 
 
 def polars() -> Iterator[Ratio]:

@@ -10,7 +10,7 @@ from synthetic import meandering_street
 from timing import Ratio, race
 
 import flowuq
-from flowuq.datamodules.readers import from_xarray
+from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.datamodules.sensors import locate
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.tasks import sensor_readings

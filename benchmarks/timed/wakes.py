@@ -8,7 +8,7 @@ import numpy as np
 from flow_solver import DRAG, STROUHAL, miss
 from timing import Ratio
 
-from flowuq.config import component
+from flowuq.experiment.config import component
 from flowuq.solvers.navier_stokes.forces import Shedding, shedding
 
 Advance = Callable[[], np.ndarray]

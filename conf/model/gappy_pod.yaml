@@ -1,3 +1,3 @@
 # A least-squares fit of POD modes to the present readings.
-_target_: flowuq.models.gappy_pod.GappyPOD
+_target_: flowuq.models.linear.gappy_pod.GappyPOD
 rank: null  # null takes the rank with the least error on the training data

@@ -1,5 +1,5 @@
 # A network that predicts a Gaussian.
-_target_: flowuq.models.network.Network
+_target_: flowuq.models.neural.network.Network
 hidden: [96, 96]
 activation: silu          # relu or tanh
 head: reduced             # POD coefficients; dense gives every point its own outputs

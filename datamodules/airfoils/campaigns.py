@@ -6,8 +6,8 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from flowuq.console import note, progress
-from flowuq.datamodules.cache import cache_folder
+from flowuq.commands.console import note, progress
+from flowuq.datamodules.sources.cache import cache_folder
 from flowuq.solvers.airfoil.naca import naca_coordinates
 from flowuq.solvers.airfoil.random_shapes import as_published, random_airfoil
 from flowuq.solvers.airfoil.xfoil import COLUMNS, Case, run_xfoil

@@ -7,8 +7,8 @@ import pandas as pd
 from pydantic import PositiveInt
 
 from flowuq.datamodules.airfoils import campaigns
-from flowuq.datamodules.airfoils.polar_files import read_polars
 from flowuq.datamodules.airfoils.polars import Polars
+from flowuq.datamodules.readers.airfoils.polar_files import read_polars
 from flowuq.datamodules.snapshots import Source
 from flowuq.errors import FlowUQError
 from flowuq.solvers.airfoil.naca import naca_coordinates

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from pydantic import StrictInt
 
-from flowuq.datamodules import tables, times
+from flowuq.datamodules import times
 from flowuq.datamodules.layout import Layout
-from flowuq.datamodules.numerals import is_number
-from flowuq.datamodules.readings import read_measured
+from flowuq.datamodules.readers import tables
+from flowuq.datamodules.readers.numerals import is_number
+from flowuq.datamodules.readers.readings import read_measured
 from flowuq.datamodules.snapshots import Snapshots, Source, Symmetries
 from flowuq.errors import FlowUQError
 
@@ -38,7 +39,7 @@ class File(Source):
             )
 
     def load(self) -> Snapshots:
-        from flowuq.datamodules import readers
+        from flowuq.datamodules.readers import fields as readers
 
         path = str(self.path)
         parameters = None

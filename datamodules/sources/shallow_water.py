@@ -10,9 +10,9 @@ import pandas as pd
 import xarray as xr
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from flowuq.console import progress
-from flowuq.datamodules.cache import Arrays, cached
+from flowuq.commands.console import progress
 from flowuq.datamodules.snapshots import Snapshots, Source, Symmetries
+from flowuq.datamodules.sources.cache import Arrays, cached
 from flowuq.errors import FlowUQError
 
 SOLVER_VERSION = 1

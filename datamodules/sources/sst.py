@@ -10,11 +10,11 @@ import numpy as np
 import xarray as xr
 from pydantic import NonNegativeInt, PositiveInt
 
-from flowuq.chunks import row_chunks
-from flowuq.console import progress
-from flowuq.datamodules.cache import cache_folder
+from flowuq.commands.console import progress
 from flowuq.datamodules.snapshots import Snapshots, Source
+from flowuq.datamodules.sources.cache import cache_folder
 from flowuq.errors import FlowUQError
+from flowuq.numerics.chunks import row_chunks
 
 MASK_FILE = "lsmask.nc"
 WEEKLY_FILES = ("sst.wkmean.1981-1989.nc", "sst.wkmean.1990-present.nc")

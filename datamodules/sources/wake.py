@@ -13,9 +13,9 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, PositiveInt
 
-from flowuq.console import note, progress
-from flowuq.datamodules.cache import Arrays, Checkpoint, cached
+from flowuq.commands.console import note, progress
 from flowuq.datamodules.snapshots import Snapshots, Source
+from flowuq.datamodules.sources.cache import Arrays, Checkpoint, cached
 from flowuq.errors import FlowUQError
 from flowuq.solvers.navier_stokes import VERSION
 from flowuq.solvers.navier_stokes.grid import Box, Grid

@@ -7,8 +7,8 @@ from flowuq.errors import FlowUQError
 
 if TYPE_CHECKING:
     from flowuq.api import fit, place_sensors
+    from flowuq.inference.surrogate import Surrogate, load
     from flowuq.polars.prediction import polar
-    from flowuq.surrogate import Surrogate, load
 
 __all__ = ["FlowUQError", "Surrogate", "fit", "load", "place_sensors", "polar"]
 
@@ -17,8 +17,8 @@ _HOMES = {
     "fit": "flowuq.api",
     "place_sensors": "flowuq.api",
     "polar": "flowuq.polars.prediction",
-    "Surrogate": "flowuq.surrogate",
-    "load": "flowuq.surrogate",
+    "Surrogate": "flowuq.inference.surrogate",
+    "load": "flowuq.inference.surrogate",
 }
 
 

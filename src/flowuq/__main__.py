@@ -1,4 +1,4 @@
-from flowuq.cli import main
+from flowuq.commands.cli import main
 
 if __name__ == "__main__":
     main()

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from flowuq import config
-from flowuq.datamodules.readers import from_xarray
+from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.datamodules.sensors import Sensors, locate, read_sensors
 from flowuq.datamodules.snapshots import Snapshots, Symmetries
 from flowuq.datamodules.sources.file import check_symmetries
-from flowuq.surrogate import Surrogate
-from flowuq.training import Recipe
+from flowuq.experiment import config
+from flowuq.inference.surrogate import Surrogate
+from flowuq.training.recipe import Recipe
 
 Data = xr.DataArray | xr.Dataset | np.ndarray | Snapshots
 SensorTable: TypeAlias = pd.DataFrame | Mapping[str, Sequence[Any]] | str | Path

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from flowuq.errors import FlowUQError
-from flowuq.settings import Settings
+from flowuq.schema.settings import Settings
 
 PASSED_ON = (
     "min_epochs",

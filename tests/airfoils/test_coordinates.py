@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowuq.datamodules.airfoils.coordinates import (
+from flowuq.datamodules.readers.airfoils.coordinates import (
     load_airfoil,
     parse_coordinates,
     read_coordinates,

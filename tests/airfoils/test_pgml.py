@@ -8,9 +8,9 @@ import pytest
 import xarray as xr
 
 import flowuq
-from flowuq import config, job
 from flowuq.datamodules.sources.airfoil_polars import PAPER_TABLE
-from flowuq.run import run
+from flowuq.experiment import config, job
+from flowuq.experiment.run import run
 from flowuq.solvers.airfoil.naca import naca_coordinates
 
 BRIEF = ["model.epochs=1", "model.epoch_steps=5", "model.members=5"]

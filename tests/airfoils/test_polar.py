@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import flowuq
-from flowuq.cli import main
+from flowuq.commands.cli import main
 from flowuq.commands.polar import parse_angles
 from flowuq.datamodules.examples import Series
 from flowuq.polars.cases import POINTS, Cases

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from flowuq.config import component
 from flowuq.datamodules.airfoils.campaigns import paper_cases
 from flowuq.datamodules.sources.airfoil_polars import PAPER_TABLE
 from flowuq.errors import FlowUQError
+from flowuq.experiment.config import component
 from flowuq.solvers.airfoil import xfoil
 from flowuq.solvers.airfoil.naca import naca_coordinates
 from flowuq.solvers.airfoil.xfoil import Case, run_xfoil

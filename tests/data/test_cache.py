@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 
-from flowuq.datamodules.cache import Checkpoint, cache_folder, cached
+from flowuq.datamodules.sources.cache import Checkpoint, cache_folder, cached
 from flowuq.errors import FlowUQError
 
 ARRAYS = {"field": np.arange(600, dtype=np.float32).reshape(20, 30), "period": np.array(6.05)}
@@ -93,7 +93,7 @@ def test_concurrent_callers_simulate_once():
 def test_a_process_killed_while_writing_leaves_no_entry_and_no_lock(folder):
     script = """
 import os, signal, h5py
-from flowuq.datamodules.cache import cached
+from flowuq.datamodules.sources.cache import cached
 h5py.File.close = lambda self: os.kill(os.getpid(), signal.SIGKILL)
 cached("case", {}, lambda: {"field": [1.0]})
 """

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import flowuq
-from flowuq.datamodules.readers import Choices, read_fields
+from flowuq.datamodules.readers.fields import Choices, read_fields
 
 
 def davis(folder, separator, decimal):

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 
-from flowuq.config import component
 from flowuq.datamodules import snapshots as snapshots_module
-from flowuq.datamodules.readers import data_files, formats, from_xarray, read_mask
+from flowuq.datamodules.readers.fields import data_files, formats, from_xarray, read_mask
 from flowuq.datamodules.snapshots import Symmetries
 from flowuq.datamodules.times import time_step
 from flowuq.errors import FlowUQError
+from flowuq.experiment.config import component
 
 U = np.random.default_rng(1).normal(size=(6, 4, 5))
 GRID = xr.DataArray(U, {"y": np.arange(4.0), "x": np.arange(5.0)}, ("time", "y", "x"), "u")

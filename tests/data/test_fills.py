@@ -5,8 +5,8 @@ import pytest
 import xarray as xr
 
 import flowuq
-from flowuq.datamodules.readers import from_xarray
-from flowuq.datamodules.readings import read_measured
+from flowuq.datamodules.readers.fields import from_xarray
+from flowuq.datamodules.readers.readings import read_measured
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -15,9 +15,9 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowuq.cli import main
-from flowuq.config import component
+from flowuq.commands.cli import main
 from flowuq.errors import FlowUQError
+from flowuq.experiment.config import component
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Consolidated metadata|binary incompat)")
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from flowuq import config
-from flowuq.cli import main
+from flowuq.commands.cli import main
+from flowuq.experiment import config
 
 
 def inspect(capsys, *arguments):

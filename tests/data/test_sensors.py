@@ -5,9 +5,10 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowuq.datamodules import geometry, tables
-from flowuq.datamodules.readers import from_xarray
-from flowuq.datamodules.readings import read_readings
+from flowuq.datamodules import geometry
+from flowuq.datamodules.readers import tables
+from flowuq.datamodules.readers.fields import from_xarray
+from flowuq.datamodules.readers.readings import read_readings
 from flowuq.datamodules.sensors import Sensors, locate, read_sensors, write_sensors
 from flowuq.errors import FlowUQError
 

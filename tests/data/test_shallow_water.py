@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from flowuq.config import component
 from flowuq.errors import FlowUQError
+from flowuq.experiment.config import component
 
 SMALL = {"runs": 6, "cells": 32, "snapshots": 4, "duration": 0.04}
 

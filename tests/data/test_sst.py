@@ -11,8 +11,8 @@ import pytest
 import xarray as xr
 from omegaconf import OmegaConf
 
-from flowuq.config import component
 from flowuq.errors import FlowUQError
+from flowuq.experiment.config import component
 
 EARLY, LATE, MASK = "sst.wkmean.1981-1989.nc", "sst.wkmean.1990-present.nc", "lsmask.nc"
 WEEKS = {

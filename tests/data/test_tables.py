@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowuq.datamodules import tables
-from flowuq.datamodules.readings import read_measured, read_readings
+from flowuq.datamodules.readers import tables
+from flowuq.datamodules.readers.readings import read_measured, read_readings
 from flowuq.datamodules.times import time_step
 from flowuq.errors import FlowUQError
 

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from flowuq.config import component
 from flowuq.datamodules.sources.cylinder import Cylinder
 from flowuq.errors import FlowUQError
+from flowuq.experiment.config import component
 from flowuq.solvers.navier_stokes.flow import Flow
 from flowuq.solvers.navier_stokes.forces import bubble_length, shedding
 
@@ -133,7 +133,7 @@ def test_a_killed_simulation_resumes_to_the_same_snapshots(killed_at, tmp_path, 
     monkeypatch.setenv("FLOWUQ_CACHE", str(tmp_path))
     script = f"""
 import os, signal
-from flowuq.config import component
+from flowuq.experiment.config import component
 from flowuq.datamodules.sources import wake
 from flowuq.solvers.navier_stokes.flow import Flow
 wake.CHECKPOINT_SECONDS, step = 0, Flow.step

@@ -9,9 +9,9 @@ import torch
 import xarray as xr
 
 import flowuq
-from flowuq.config import component
 from flowuq.datamodules.snapshots import Snapshots, Symmetries
 from flowuq.errors import FlowUQError
+from flowuq.experiment.config import component
 from flowuq.models.symmetry.group import GridGroup
 from flowuq.models.symmetry.posterior import Observations, posteriors
 from flowuq.models.symmetry.templates import Templates

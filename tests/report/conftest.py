@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from flowuq import config, job
+from flowuq.experiment import config, job
 
 
 @pytest.fixture(scope="session")

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from flowuq import cli
-from flowuq.datamodules.tables import write_table
+from flowuq.commands import cli
+from flowuq.datamodules.readers.tables import write_table
 from flowuq.report import curves, write_comparison
 
 

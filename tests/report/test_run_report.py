@@ -9,8 +9,9 @@ import pytest
 import xarray as xr
 from matplotlib.figure import Figure
 
-from flowuq import config, job, report
+from flowuq import report
 from flowuq.datamodules.tasks import Field
+from flowuq.experiment import config, job
 from flowuq.report import predictions
 
 X, Y = np.linspace(0, 4, 12), np.linspace(0, 1, 5)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from flowuq.cli import main
+from flowuq.commands.cli import main
 
 
 @pytest.fixture(scope="session")

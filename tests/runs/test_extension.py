@@ -6,7 +6,7 @@ import sys
 import pytest
 import xarray as xr
 
-from flowuq.cli import main
+from flowuq.commands.cli import main
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 import xarray as xr
 
 import flowuq
-from flowuq.cli import main
+from flowuq.commands.cli import main
 from flowuq.datamodules.sources.airfoil_polars import PAPER_TABLE
 from flowuq.solvers.airfoil.naca import naca_coordinates
 

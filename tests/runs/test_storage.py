@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import flowuq
-from flowuq import storage
+from flowuq.inference import storage
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -42,7 +42,7 @@ def test_a_newer_format_is_named(copy):
         flowuq.load(copy)
 
 
-@pytest.mark.parametrize("name", ["this:s", "pathlib:Path", "flowuq.atomic:Path"])
+@pytest.mark.parametrize("name", ["this:s", "pathlib:Path", "flowuq.files.atomic:Path"])
 def test_a_model_file_cannot_name_code_to_run(tmp_path, name):
     storage.save(tmp_path / "model", {})
     tree = {"class": name, "fields": {}}

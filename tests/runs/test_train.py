@@ -9,8 +9,8 @@ import torch
 import xarray as xr
 
 import flowuq
-from flowuq import config, job
-from flowuq.cli import main
+from flowuq.commands.cli import main
+from flowuq.experiment import config, job
 
 MODELS = ["auto", "pnn", "mdn", "ensemble", "gp", "gappy_pod"]
 

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from flowuq.sweep.devices import Shares, visible_gpus
-from flowuq.sweep.folder import SweepFolder
+from flowuq.experiment.sweep.devices import Shares, visible_gpus
+from flowuq.experiment.sweep.folder import SweepFolder
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_no_gpu_is_overbooked_by_jobs_of_unequal_length_and_size(tmp_path, per_g
 @pytest.mark.usefixtures("no_comparison")
 def test_short_jobs_keep_off_the_gpu_of_a_long_one(bench, monkeypatch):
     """Taking turns by job number would put the third job on the first one's GPU."""
-    monkeypatch.setattr("flowuq.sweep.launchers.visible_gpus", lambda: ("71", "72"))
+    monkeypatch.setattr("flowuq.experiment.sweep.launchers.visible_gpus", lambda: ("71", "72"))
     bench.sweep("dataset.act=outlast,a,b,c", at_once=2)
     diary = bench.entries(None)
     start = next(i for i, entry in enumerate(diary) if entry["act"] == "outlast")

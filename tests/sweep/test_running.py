@@ -10,7 +10,8 @@ from functools import partial
 import psutil
 import pytest
 
-from flowuq import FlowUQError, config, job
+from flowuq import FlowUQError
+from flowuq.experiment import config, job
 
 
 def wait_until(condition):

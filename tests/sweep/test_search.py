@@ -7,11 +7,12 @@ from optuna.distributions import FloatDistribution, IntDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
-from flowuq import FlowUQError, config
-from flowuq.sweep.folder import SweepFolder
-from flowuq.sweep.jobs import identity
-from flowuq.sweep.request import read_request
-from flowuq.sweep.search import Search
+from flowuq import FlowUQError
+from flowuq.experiment import config
+from flowuq.experiment.sweep.folder import SweepFolder
+from flowuq.experiment.sweep.jobs import identity
+from flowuq.experiment.sweep.request import read_request
+from flowuq.experiment.sweep.search import Search
 
 pytestmark = pytest.mark.usefixtures("no_comparison")
 

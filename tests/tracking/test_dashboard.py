@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from flowuq import cli, config, job
+from flowuq.commands import cli
+from flowuq.experiment import config, job
 
 pytest.importorskip("wandb_workspaces")
 

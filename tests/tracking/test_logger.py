@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from flowuq import config, job
 from flowuq.errors import FlowUQError
-from flowuq.tracking import SweepInfo, process
+from flowuq.experiment import config, job
+from flowuq.experiment.tracking import SweepInfo, process
 
 KEY = "0" * 40
 

@@ -6,7 +6,7 @@ import torch
 import xarray as xr
 
 import flowuq
-from flowuq import surrogate
+from flowuq.inference import surrogate
 from flowuq.uncertainty.sensing import Gaussian
 
 

@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from flowuq import config
+    from flowuq.experiment import config
 
     if find_spec("wandb_workspaces") is None:
         raise FlowUQError("flowuq dashboard needs one more package: pip install wandb-workspaces")

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flowuq.chunks import row_chunks
 from flowuq.errors import FlowUQError
+from flowuq.numerics.chunks import row_chunks
 
 if TYPE_CHECKING:
     from flowuq.datamodules.layout import Layout
-    from flowuq.datamodules.readers import Choices
+    from flowuq.datamodules.readers.fields import Choices
     from flowuq.datamodules.snapshots import Snapshots
 
 SHOWN_RANKS = (1, 2, 3, 5, 10, 20, 50, 100)
@@ -32,8 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from flowuq.datamodules import readers, tables
     from flowuq.datamodules.problem import FEWEST_EXAMPLES
+    from flowuq.datamodules.readers import fields as readers
+    from flowuq.datamodules.readers import tables
 
     choices = readers.Choices(
         options.variable, options.time_dim, options.coords, options.trajectories, asked_as="option"
@@ -122,7 +123,7 @@ def _space(layout: "Layout") -> Iterator[tuple[str, str]]:
 def _spectrum(values: np.ndarray, name: str) -> Iterator[tuple[str, str]]:
     """The share of the fluctuation's variance that the leading modes hold."""
     from flowuq.datamodules.examples import Frames
-    from flowuq.pod import decompose
+    from flowuq.numerics.pod import decompose
 
     frames = Frames.standardised(values, np.zeros(values.shape[1], int), (name,))
     pod = decompose(frames, min(SHOWN_RANKS[-1], max(1, len(values) - 1)), frames.has_gaps)
@@ -134,8 +135,8 @@ def _spectrum(values: np.ndarray, name: str) -> Iterator[tuple[str, str]]:
 
 
 def _train_command(options: argparse.Namespace, choices: "Choices", rows: int) -> str:
-    from flowuq.config import quoted
     from flowuq.datamodules.problem import FEWEST_EXAMPLES
+    from flowuq.experiment.config import quoted
 
     def value(names: list[str]) -> str:
         words = [

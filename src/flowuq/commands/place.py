@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from flowuq.atomic import check_output
 from flowuq.errors import FlowUQError
+from flowuq.files.atomic import check_output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,10 +43,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from flowuq import config, job
-    from flowuq.datamodules import tables
-    from flowuq.datamodules.readers import data_files
+    from flowuq.datamodules.readers import tables
+    from flowuq.datamodules.readers.fields import data_files
     from flowuq.datamodules.sensors import read_sensors, write_sensors
+    from flowuq.experiment import config, job
     from flowuq.placement.curve import error_curve, plot_curve
     from flowuq.placement.quick import QuickModel
 

@@ -4,9 +4,9 @@ import argparse
 import math
 from pathlib import Path
 
-from flowuq.atomic import check_output, replacing
 from flowuq.commands.predict import add_model_options, import_modules
 from flowuq.errors import FlowUQError
+from flowuq.files.atomic import check_output, replacing
 
 MOST_ANGLES = 1_000_000
 PICTURE_KINDS = (".png", ".svg", ".pdf", ".jpg")
@@ -69,7 +69,7 @@ def parse_angles(text: str) -> list[float]:
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
-    from flowuq.run_folder import stored_files
+    from flowuq.files.run_folder import stored_files
 
     inputs = [Path(options.airfoil), *(stored_files(options.run) if options.run else [])]
     for output in filter(None, (options.out, options.plot)):

@@ -4,8 +4,8 @@ import argparse
 import importlib
 from pathlib import Path
 
-from flowuq.atomic import check_output
 from flowuq.errors import FlowUQError
+from flowuq.files.atomic import check_output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,8 +46,8 @@ def import_modules(modules: list[str]) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from flowuq.run_folder import stored_files
-    from flowuq.surrogate import load
+    from flowuq.files.run_folder import stored_files
+    from flowuq.inference.surrogate import load
 
     check_output(options.out, [options.readings, *stored_files(options.model)])
     import_modules(options.modules)

@@ -20,6 +20,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from flowuq.sweep.run import sweep
+    from flowuq.experiment.sweep.run import sweep
 
     sweep(options.overrides, options.config_dir, options.dry_run)

@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from flowuq import config, job
+    from flowuq.experiment import config, job
 
     settings, labels = config.compose(options.overrides, options.config_dir)
     if options.cfg:

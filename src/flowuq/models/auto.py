@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from flowuq.console import note
+from flowuq.commands.console import note
 from flowuq.datamodules.problem import Problem
 from flowuq.models.base import Fit, Model
-from flowuq.models.gp import GaussianProcess
-from flowuq.models.network import Network
-from flowuq.models.network_predictor import NetworkExpert
+from flowuq.models.linear.gp import GaussianProcess
+from flowuq.models.linear.weighting import Candidate, fit_blend
+from flowuq.models.neural.network import Network
+from flowuq.models.neural.predictor import NetworkExpert
 from flowuq.models.reduced import Reduction, reduce
-from flowuq.models.stacking import Candidate, stack
 from flowuq.models.symmetry.model import Symmetric
-from flowuq.sampling import evenly
+from flowuq.numerics.sampling import stratified_indices
 from flowuq.trainer import Trainer
 
 # Networks do not get below this held-out error, as a share of the fluctuation.
@@ -40,7 +40,9 @@ class Auto(Model):
             return self._blend(problem, trainer, reduction, candidates)
         symmetric = self.symmetric.fit(problem, trainer)
         score = _held_out_crps(problem, symmetric)
-        if score < NETWORKS_GAIN * _held_out_crps(problem, stack(problem, reduction, candidates)):
+        if score < NETWORKS_GAIN * _held_out_crps(
+            problem, fit_blend(problem, reduction, candidates)
+        ):
             return symmetric
         blend = self._blend(problem, trainer, reduction, candidates)
         return symmetric if score < _held_out_crps(problem, blend) else blend
@@ -52,7 +54,7 @@ class Auto(Model):
         rows = problem.depth >= max(candidate.expert.lags for candidate in candidates)
         errors = torch.stack([(c.held_out - truth)[rows].norm() for c in candidates])
         if errors.min() < NETWORKS_REACH * truth[rows].norm():
-            return stack(problem, reduction, candidates)
+            return fit_blend(problem, reduction, candidates)
 
         members = max(self.network.members, len(problem.held))
         history = min(self.network.history, candidates[int(errors.argmin())].expert.lags - 1)
@@ -68,9 +70,11 @@ class Auto(Model):
         expert = NetworkExpert(trained.networks.lags, replace(trained.networks, basis=None))
         held_out = trained.held_out(problem, torch.arange(len(truth))).mean.double()
         candidates.append(Candidate("networks", expert, held_out))
-        return replace(stack(problem, reduction, candidates), curves=trained.curves)
+        return replace(fit_blend(problem, reduction, candidates), curves=trained.curves)
 
 
 def _held_out_crps(problem: Problem, fit: Fit) -> float:
-    rows = evenly(len(problem.blocks), max(20, COMPARED_VALUES // problem.targets.width))
+    rows = stratified_indices(
+        len(problem.blocks), max(20, COMPARED_VALUES // problem.targets.width)
+    )
     return float(fit.held_out(rows).crps(problem.targets[rows]).nanmean())

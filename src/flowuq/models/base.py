@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
-from flowuq.settings import Settings
-from flowuq.storage import Stored
+from flowuq.schema.settings import Settings
+from flowuq.schema.stored import Stored
 from flowuq.uncertainty import calibration
 from flowuq.uncertainty.calibration import Calibrator
 from flowuq.uncertainty.distribution import Distribution

@@ -3,14 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
-from flowuq.datamodules.examples import Frames
-from flowuq.pod import Decomposition, decompose
-from flowuq.products import product
-from flowuq.threads import single_threaded
+from flowuq.numerics.pod import Decomposition
 from flowuq.uncertainty.distribution import Distribution
 
 if TYPE_CHECKING:
@@ -19,9 +15,6 @@ if TYPE_CHECKING:
 MOST_BASIS_VALUES = 2**27
 MOST_COEFFICIENTS = 4096
 LEAST_VARIANCE = 1e-14
-SMALL_VALUES = 2**23
-
-_decompositions: WeakKeyDictionary[Frames, tuple[int, Decomposition]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +32,7 @@ class Basis:
         """From independent (steps × rank) coefficients to (steps × points) values."""
 
         def lift(values: Tensor, matrix: Tensor) -> Tensor:
-            return product(values.unflatten(-1, (-1, len(matrix))), matrix)
+            return values.unflatten(-1, (-1, len(matrix))) @ matrix
 
         variance = lift(coefficients.scale.square(), self._squares).add_(self.leftover).flatten(-2)
         share = coefficients.epistemic_share
@@ -74,13 +67,8 @@ class Reduction:
 
 
 def reduce(problem: "Problem", rank: int, device: str = "cpu") -> Reduction:
-    """At most `rank` modes, or as many as the task fixes. Fits to the same frames share it."""
+    """At most `rank` modes, or as many as the task fixes."""
     frames, steps = problem.targets.frames, problem.targets.steps
     affordable = min(MOST_BASIS_VALUES // frames.shape[1], MOST_COEFFICIENTS // steps)
     rank = problem.modes or min(rank, max(8, affordable))
-    known, pod = _decompositions.get(frames, (0, None))
-    if pod is None or known < rank:
-        with single_threaded(frames.values.size <= SMALL_VALUES):
-            pod = decompose(frames, rank, frames.has_gaps, device)
-        _decompositions[frames] = rank, pod
-    return Reduction(pod.truncated(rank), problem.targets.index)
+    return Reduction(frames.pod(rank, device), problem.targets.index)

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowuq.atomic import replacing
-from flowuq.console import progress
+from flowuq.commands.console import progress
 from flowuq.datamodules.sensors import Sensors
+from flowuq.files.atomic import replacing
 from flowuq.placement.quick import QuickModel
 
 MOST_COUNTS = 10

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Frames, history_depth
+from flowuq.numerics.pod import leading_modes
+from flowuq.numerics.sampling import stratified_indices
 from flowuq.placement.methods import Survey
 from flowuq.placement.sites import Sites
-from flowuq.pod import leading_modes
-from flowuq.sampling import evenly
 
 MOST_ROWS = 1024
 FIELD_POINTS = 4096
@@ -29,12 +29,12 @@ RIDGE = 0.02
 def greedy(survey: Survey, sites: Sites, count: int) -> None:
     training = survey.training
     depth = history_depth(len(training.values), training.trajectory, training.time)
-    rows = evenly(len(depth), MOST_ROWS)
+    rows = stratified_indices(len(depth), MOST_ROWS)
     lags = torch.tensor([lag for lag in LAGS if lag <= min(survey.history, int(depth.max()) // 4)])
     # Row −1 of the readings is zero, and stands for those before a trajectory began.
     windows = (rows - lags[:, None]).where(lags[:, None] < depth[rows], -1)
 
-    points = evenly(training.layout.size, FIELD_POINTS).numpy()
+    points = stratified_indices(training.layout.size, FIELD_POINTS).numpy()
     field = Frames.of(training.values, training.layout, points)[rows.numpy(), :].nan_to_num_()
     field = field @ leading_modes(field, RANK, precise=False).T
 
@@ -43,7 +43,9 @@ def greedy(survey: Survey, sites: Sites, count: int) -> None:
         # A minimum distance can use up the sampled candidates while other points are still free.
         sites.require_room()
         free = np.flatnonzero(sites.free)
-        columns = np.r_[sites.taken, free[evenly(len(free), CANDIDATES).numpy()]].astype(int)
+        columns = np.r_[
+            sites.taken, free[stratified_indices(len(free), CANDIDATES).numpy()]
+        ].astype(int)
         regression = _Regression(survey, columns, windows, field)
         for pick in range(len(sites.taken)):
             regression.add(pick)

@@ -12,9 +12,9 @@ from flowuq.datamodules import geometry
 from flowuq.datamodules.examples import Frames
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.errors import FlowUQError
+from flowuq.numerics.pod import decompose
+from flowuq.numerics.sampling import stratified_indices
 from flowuq.placement.sites import Sites
-from flowuq.pod import decompose
-from flowuq.sampling import evenly
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +72,9 @@ def uncertainty(survey: Survey, sites: Sites, count: int) -> None:
         )
     for batch in (count,) if sites.taken else (1, count - 1):
         if batch:
-            rows = evenly(len(survey.training.values), max(32, 2**26 // len(sites.free))).numpy()
+            rows = stratified_indices(
+                len(survey.training.values), max(32, 2**26 // len(sites.free))
+            ).numpy()
             errors = survey.errors(sites.taken) if sites.taken else survey.frames[rows, :]
             errors = errors.nan_to_num()
             _pivot(errors, sites, batch)

@@ -12,18 +12,18 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.problem import seeded
-from flowuq.datamodules.readers import read_mask
+from flowuq.datamodules.readers.fields import read_mask
 from flowuq.datamodules.sensors import Sensors, locate, read_sensors
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.split import Split
 from flowuq.errors import FlowUQError
+from flowuq.numerics.sampling import stratified_indices
 from flowuq.placement import methods
 from flowuq.placement.greedy import greedy
 from flowuq.placement.methods import Survey
 from flowuq.placement.quick import QuickModel
 from flowuq.placement.sites import Sites
-from flowuq.sampling import evenly
-from flowuq.settings import Settings
+from flowuq.schema.settings import Settings
 
 MOST_SENSORS = 4096
 Method = Literal["random", "surface", "qr", "uncertainty", "greedy"]
@@ -110,7 +110,7 @@ class SensorPlan(Settings):
             allowed &= read_mask(self.allowed, sensed.layout)
         elif sensed.sensor_region is not None:
             allowed &= sensed.sensor_region
-        some = sensed.values[evenly(len(sensed.values), 32).numpy()]
+        some = sensed.values[stratified_indices(len(sensed.values), 32).numpy()]
         return allowed & (
             torch.from_numpy(np.asarray(some)).isfinite().sum(0).numpy() * 2 >= len(some)
         )

@@ -11,8 +11,8 @@ from flowuq.datamodules.problem import pose
 from flowuq.datamodules.sensors import Sensors
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.split import Split
-from flowuq.models.gp import GaussianProcess
-from flowuq.sampling import evenly
+from flowuq.models.linear.gp import GaussianProcess
+from flowuq.numerics.sampling import stratified_indices
 from flowuq.trainer import Trainer
 
 MODEL = GaussianProcess(rank=64, widths=(4.0,), centres=128, recency=0.0)
@@ -46,6 +46,8 @@ class QuickModel:
         )
         self.targets = targets = problem.targets
         fit = MODEL.fit(problem, Trainer("cpu", 1, "32-true", None))
-        rows = evenly(len(problem.blocks), min(most_rows, max(32, MOST_ERRORS // targets.width)))
+        rows = stratified_indices(
+            len(problem.blocks), min(most_rows, max(32, MOST_ERRORS // targets.width))
+        )
         truth = targets[rows]
         return fit.held_out(rows).mean - truth, truth, targets.frames.scaling.unit

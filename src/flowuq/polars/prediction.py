@@ -9,19 +9,19 @@ import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 
-from flowuq.console import note
-from flowuq.datamodules.airfoils.coordinates import load_airfoil
+from flowuq.commands.console import note
 from flowuq.datamodules.airfoils.polars import first_fault
 from flowuq.datamodules.examples import Series
+from flowuq.datamodules.readers.airfoils.coordinates import load_airfoil
 from flowuq.errors import FlowUQError
+from flowuq.inference.surrogate import Surrogate, check_options, load
 from flowuq.models.pgml.predictor import GuidedPredictor
+from flowuq.numerics.threads import single_threaded
 from flowuq.polars.cases import POINTS, Cases
 from flowuq.polars.envelope import Envelope
 from flowuq.polars.theories import PanelAndBoundaryLayer, panel_lift
 from flowuq.solvers.airfoil.outline import repanel
 from flowuq.solvers.blas import one_blas_thread
-from flowuq.surrogate import Surrogate, check_options, load
-from flowuq.threads import single_threaded
 from flowuq.uncertainty.distribution import Distribution
 
 SHIPPED_MODEL = Path(__file__).with_name("model")

@@ -5,14 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from flowuq import config, job
-from flowuq.atomic import replacing
 from flowuq.datamodules.airfoils.campaigns import paper_cases, xfoil_table
 from flowuq.datamodules.sources.airfoil_polars import PAPER_TABLE
 from flowuq.errors import FlowUQError
+from flowuq.experiment import config, job
+from flowuq.experiment.run import run
+from flowuq.files.atomic import replacing
+from flowuq.inference.surrogate import load
 from flowuq.polars.prediction import SHIPPED_MODEL
-from flowuq.run import run
-from flowuq.surrogate import load
 
 
 def remake_table() -> None:

@@ -7,13 +7,13 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from flowuq.atomic import check_output
 from flowuq.errors import FlowUQError
+from flowuq.files.atomic import check_output
+from flowuq.files.run_folder import CLERICAL, SUMMARY, is_run, stored_files
 from flowuq.report.curves import comparison_pictures
 from flowuq.report.finished import FinishedRun, numeric_if_all, read_summary
 from flowuq.report.page import HEADLINE, write_page
 from flowuq.report.pictures import styled
-from flowuq.run_folder import CLERICAL, SUMMARY, is_run, stored_files
 
 
 def write_comparison(folders: Sequence[Path], out: Path) -> None:

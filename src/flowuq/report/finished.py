@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from flowuq.datamodules import tables
+from flowuq.datamodules.readers import tables
 from flowuq.errors import FlowUQError
-from flowuq.run_folder import SUMMARY
+from flowuq.files.run_folder import SUMMARY
 
 
 @dataclass(frozen=True)

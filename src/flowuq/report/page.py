@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from flowuq.atomic import replacing
+from flowuq.files.atomic import replacing
 
 MEANINGS = {
     "rel_l2": "‖mean − truth‖ / ‖truth‖",

@@ -6,12 +6,12 @@ from pathlib import Path
 import xarray as xr
 
 from flowuq.datamodules.tasks import Task
+from flowuq.inference.results import open_results
 from flowuq.report.diagnostics import learning_curve, score_pictures
 from flowuq.report.finished import FinishedRun
 from flowuq.report.page import headline, write_page
 from flowuq.report.pictures import Picture, styled
 from flowuq.report.predictions import prediction_pictures
-from flowuq.results import open_results
 
 WIDE = ("field", "traces", "coefficients", "task")
 

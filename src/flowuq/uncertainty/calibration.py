@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.chunks import row_chunks
 from flowuq.datamodules.examples import Targets
-from flowuq.pod import leading_modes
-from flowuq.products import product
-from flowuq.sampling import evenly
+from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.pod import leading_modes
+from flowuq.numerics.sampling import stratified_indices
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.tails import Tails
 
@@ -186,7 +185,9 @@ Calibrator = Callable[
 def _checked(targets: Targets, blocks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The rows to calibrate on, their blocks, and a sample of the points."""
     rows = (blocks >= 0).nonzero()[:, 0]
-    rows = rows[evenly(len(rows), min(MOST_ROWS, max(50, MOST_ERRORS // targets.width)))]
+    rows = rows[
+        stratified_indices(len(rows), min(MOST_ROWS, max(50, MOST_ERRORS // targets.width)))
+    ]
     blocks = blocks[rows]
     if len(blocks.unique()) == 1:
         blocks = torch.arange(len(rows)) * 2 // len(rows)
@@ -199,11 +200,11 @@ def _generator() -> torch.Generator:
 
 
 def _state(means: Tensor, centre: Tensor, axes: Tensor) -> Tensor:
-    return product(means - centre, axes).clamp_(-2.5, 2.5)
+    return ((means - centre) @ axes).clamp_(-2.5, 2.5)
 
 
 def _modulation(state: Tensor, response: Tensor) -> Tensor:
-    return product(state, response, response.new_ones(response.shape[1])).clamp_(min=0.3)
+    return response.new_ones(()).addmm(state, response).clamp_(min=0.3)
 
 
 def _variance(z: Tensor) -> Tensor:

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Scaling
-from flowuq.products import product
 from flowuq.uncertainty.quantiles import mixture_quantile
 from flowuq.uncertainty.tails import Tails, mean_absolute
 
@@ -160,7 +159,7 @@ class Distribution:
         if self.correlation is None:
             z = normal(points)
         else:
-            z = product(normal(len(self.correlation)), self.correlation)
+            z = normal(len(self.correlation)) @ self.correlation
         if self.spread is not None:
             own = (1 - (self.spread.norm(dim=1, keepdim=True) / scale).square()).clamp(min=0)
             z = own.sqrt() * z + normal(self.spread.shape[1]) @ self.spread / scale

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.chunks import row_chunks
+from flowuq.numerics.chunks import row_chunks
 from flowuq.uncertainty.distribution import Distribution
 
 LEVELS = np.arange(1, 101) / 100

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from flowuq.chunks import row_chunks
+from flowuq.numerics.chunks import row_chunks
 from flowuq.uncertainty.tails import Tails
 
 MOST_STEPS = 40

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.pod import leading_modes
-from flowuq.sampling import evenly
+from flowuq.numerics.pod import leading_modes
+from flowuq.numerics.sampling import stratified_indices
 
 DRAWS = 32
 MOST_ROWS = 2048
@@ -35,7 +35,7 @@ class Gaussian:
         The variance along the k-th axis is that of held-out blocks along the k-th axis of the
         other blocks. The sample's own eigenvalues would promise far too much when width ≈ rows.
         """
-        values = values[evenly(len(values), MOST_ROWS)]
+        values = values[stratified_indices(len(values), MOST_ROWS)]
         rows, width = values.shape
         mean = values.mean(0)
         axes = leading_modes(values - mean, min(width, max(1, rows * 3 // 5)))
@@ -57,7 +57,10 @@ class Gaussian:
         whole, start = cls.fit(values), rows * 2 // 3
         if start < 2 * BLOCKS or sensors < 2 or values.shape[1] > MOST_ROWS:
             return whole
-        earlier, later = cls.fit(values[:start]), windows[start:][evenly(rows - start, 32)]
+        earlier, later = (
+            cls.fit(values[:start]),
+            windows[start:][stratified_indices(rows - start, 32)],
+        )
         ratios = []
         for dead in torch.arange(sensors).split(math.ceil(sensors / 4)):
             gappy = later.index_fill(2, dead, math.nan).flatten(1)

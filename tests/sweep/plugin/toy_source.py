@@ -12,9 +12,9 @@ import numpy as np
 import torch
 import xarray as xr
 
-from flowuq import job
-from flowuq.datamodules.cache import cached
 from flowuq.datamodules.snapshots import Snapshots, Source
+from flowuq.datamodules.sources.cache import cached
+from flowuq.experiment import job
 
 
 def die(*_):

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from flowuq.errors import FlowUQError
+from flowuq.models.linear.blend import Expert
 from flowuq.models.pgml.theory import Guidance, Known, Theory
-from flowuq.models.stack import Expert
 
 if TYPE_CHECKING:
     from flowuq.datamodules.problem import Problem
@@ -19,7 +19,7 @@ class GappyEstimate(Theory):
 
     @classmethod
     def fit(cls, problem: "Problem", trainer: "Trainer") -> Self:
-        from flowuq.models.gappy_pod import GappyPOD
+        from flowuq.models.linear.gappy_pod import GappyPOD
 
         if not GappyPOD.expresses(problem):
             raise FlowUQError(

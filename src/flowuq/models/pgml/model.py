@@ -12,9 +12,9 @@ from flowuq.datamodules.examples import Scaling
 from flowuq.datamodules.problem import Problem
 from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit
-from flowuq.models.layers import Layers
-from flowuq.models.network import Network, Trained
-from flowuq.models.network_predictor import Encoder
+from flowuq.models.neural.layers import Layers
+from flowuq.models.neural.network import Network, Trained
+from flowuq.models.neural.predictor import Encoder
 from flowuq.models.pgml.predictor import (
     Correction,
     Guide,
@@ -30,7 +30,7 @@ from flowuq.trainer import Trainer
 from flowuq.uncertainty.calibration import FEW_OUTPUTS, calibrate_each
 
 if TYPE_CHECKING:
-    from flowuq.models.network_training import NetworkModule
+    from flowuq.models.neural.training import NetworkModule
 
 CHUNK_ROWS = 2048
 

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs, Scaling
 from flowuq.errors import FlowUQError
-from flowuq.models.layers import ACTIVATIONS, Layers
-from flowuq.models.network_predictor import Encoder, NetworkPredictor
+from flowuq.models.neural.layers import ACTIVATIONS, Layers
+from flowuq.models.neural.predictor import Encoder, NetworkPredictor
 from flowuq.models.pgml.theory import Guidance, Known, Theory
 from flowuq.uncertainty.distribution import Distribution
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from flowuq.datamodules.examples import Inputs, Scaling
-from flowuq.storage import Stored
+from flowuq.schema.stored import Stored
 
 if TYPE_CHECKING:
     from flowuq.datamodules.problem import Problem

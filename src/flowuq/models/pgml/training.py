@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.module import Batch
-from flowuq.models.layers import mixture
-from flowuq.models.network_training import NetworkModule
+from flowuq.models.neural.layers import mixture
+from flowuq.models.neural.training import NetworkModule
 
 if TYPE_CHECKING:
     from flowuq.models.pgml.model import PGML

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flowuq.models.symmetry.group import GridGroup
-from flowuq.sampling import evenly
+from flowuq.numerics.sampling import stratified_indices
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.metrics import is_disturbed
 
@@ -39,7 +39,7 @@ class Canvas:
     def of(cls, problem: "Problem") -> "Canvas":
         layout, frames = problem.examples.layout, problem.targets.frames
         lift = frames.scaling.centre.double() / frames.scaling.unit
-        sample = frames[evenly(frames.shape[0], SAMPLED_FRAMES).numpy(), :] + lift
+        sample = frames[stratified_indices(frames.shape[0], SAMPLED_FRAMES).numpy(), :] + lift
         for variable in range(len(layout.variables)):
             own = torch.from_numpy(layout.variable_index == variable)
             lift[own] -= sample[:, own].nanmedian()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from flowuq.models.symmetry.group import GridGroup
-from flowuq.sampling import evenly
+from flowuq.numerics.sampling import stratified_indices
 
 MOST_RUNS = 256
 STARTS = 1024
@@ -55,7 +55,7 @@ def fit_drift(steps: list[Phases], parameters: Tensor, fitted: Tensor) -> Tensor
     one's result, so a pattern may lap the domain any number of times.
     """
     runs = fitted.nonzero()[:, 0]
-    runs = runs[evenly(len(runs), MOST_RUNS)]
+    runs = runs[stratified_indices(len(runs), MOST_RUNS)]
     drifts = [parameters.new_zeros(parameters.shape[1], steps[0].wavenumbers.shape[1])]
     for step in steps:
         left = step.angles[:, runs] - step.wavenumbers @ (parameters[runs] @ drifts[-1]).T

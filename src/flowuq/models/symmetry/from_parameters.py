@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from flowuq.chunks import row_chunks
 from flowuq.datamodules.examples import Frames, Inputs, Scaling, Targets
 from flowuq.datamodules.snapshots import allocate
 from flowuq.models.base import Fit, Model, Predictor
 from flowuq.models.symmetry.canvas import Canvas
 from flowuq.models.symmetry.drift import Phases, fit_drift
 from flowuq.models.symmetry.templates import LEAST_STD
-from flowuq.sampling import evenly
+from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.sampling import stratified_indices
 from flowuq.uncertainty.distribution import Distribution
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def fit_moving_frame(problem: "Problem", canvas: Canvas, shapes: Model, trainer:
     squares = (errors(some).square().sum(0) / rows for some in chunks)
     variance = sum(squares, torch.tensor(LEAST_STD**2))
     kept = min(MOST_PATTERNS, max(4, MOST_PATTERN_VALUES // moving.width))
-    patterns = errors(evenly(rows, kept)) + 1e-12
+    patterns = errors(stratified_indices(rows, kept)) + 1e-12
     predictor = DriftPredictor(
         lags=1,
         canvas=canvas,

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from flowuq.chunks import row_chunks
-from flowuq.console import progress
+from flowuq.commands.console import progress
 from flowuq.datamodules.examples import Inputs
 from flowuq.models.base import ConditioningPredictor, Fit
 from flowuq.models.symmetry.canvas import Canvas
 from flowuq.models.symmetry.posterior import Observations, Posterior, posteriors
 from flowuq.models.symmetry.templates import Clusters, Templates, clusterings
-from flowuq.sampling import evenly
+from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.sampling import stratified_indices
 from flowuq.uncertainty.distribution import Distribution
 
 if TYPE_CHECKING:
@@ -147,7 +147,11 @@ class Trial:
         problem, scores = self.problem, []
         for block in (0, -1):
             rows = problem.held[block].nonzero()[:, 0]
-            rows = rows[evenly(len(rows), min(100, max(16, TRIAL_VALUES // problem.targets.width)))]
+            rows = rows[
+                stratified_indices(
+                    len(rows), min(100, max(16, TRIAL_VALUES // problem.targets.width))
+                )
+            ]
             prediction = self.predictor(block)(problem.held_out_inputs[rows])
             scores.append(prediction.crps(problem.targets[rows]).nanmean())
         return float(torch.stack(scores).nanmean())
@@ -190,7 +194,7 @@ def _trials(problem: "Problem", canvas: Canvas, lags: int, most: int, rank: int)
     leads = (targets.index[0] - asked[0]).tolist()
     offsets = leads + [-lag for lag in range(lags) if -lag not in leads]
     values = len(offsets) * canvas.variables * canvas.group.cells
-    rows = evenly(len(asked), max(FEWEST_ROWS, MOST_VALUES // values))
+    rows = stratified_indices(len(asked), max(FEWEST_ROWS, MOST_VALUES // values))
     # Before its start, a trajectory repeats its first frame. No reading ever falls there.
     frames = asked[rows, None] + torch.tensor(offsets).maximum(1 - problem.depth[rows, None])
     fields = canvas.paint(targets.frames[frames.flatten().numpy(), :].view(len(rows), -1))

@@ -7,9 +7,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from flowuq.chunks import row_chunks
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.snapshots import Symmetries
+from flowuq.numerics.chunks import row_chunks
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from pydantic import Field
 from flowuq.datamodules.problem import Problem
 from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit, Model
-from flowuq.models.gp import GaussianProcess
+from flowuq.models.linear.gp import GaussianProcess
 from flowuq.models.reduced import reduce
 from flowuq.models.symmetry.canvas import Canvas
 from flowuq.models.symmetry.from_parameters import fit_moving_frame

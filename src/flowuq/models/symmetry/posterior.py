@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flowuq.chunks import row_chunks
 from flowuq.models.symmetry.group import GridGroup
 from flowuq.models.symmetry.templates import Templates
-from flowuq.sampling import evenly
+from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.sampling import stratified_indices
 
 SHORTEST_LIST, LONGEST_LIST = 16, 128
 MOST_SCREENED_READINGS = 256
@@ -113,7 +113,7 @@ def _screen(
     (Gumbel top-k). Dividing by that keeps a diffuse posterior diffuse, which the best few would
     not. All rows share the same random numbers, so no row's result depends on another.
     """
-    used = evenly(len(seen.cells), MOST_SCREENED_READINGS)
+    used = stratified_indices(len(seen.cells), MOST_SCREENED_READINGS)
     # More readings than that are dearer to weigh, and leave fewer hypotheses in doubt.
     size = max(SHORTEST_LIST, LONGEST_LIST * len(used) // len(seen.cells))
     values, cells = seen.values[:, used], seen.cells[used]

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from flowuq.models.symmetry.group import GridGroup
-from flowuq.pod import leading_modes
+from flowuq.numerics.pod import leading_modes
 
 SMALLEST_TO_SPLIT = 6
 ITERATIONS = 3

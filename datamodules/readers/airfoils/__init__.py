@@ -1,0 +1,1 @@
+"""Coordinate files and polars."""

@@ -1,0 +1,239 @@
+"""What each dimension of a field is: time, a set of runs, components or space."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from flowuq.datamodules.readers.fields import bare, names, variables
+from flowuq.datamodules.readers.fields.choices import Choices, is_unnamed
+from flowuq.datamodules.readers.tables import listed
+from flowuq.datamodules.snapshots import check_size
+from flowuq.errors import FlowUQError
+
+_KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "axis", "positive")
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Some steps of one variable in one trajectory, still unread."""
+
+    name: str
+    field: xr.DataArray
+    """Over space and `time_dim`, in the file's order, with spatial coordinates only."""
+    time_dim: str | None
+    """None for a single step."""
+    time: np.ndarray | None
+    axes: tuple[str, ...]
+    run: int
+    origin: str
+
+    @property
+    def steps(self) -> int:
+        return self.field.sizes[self.time_dim] if self.time_dim else 1
+
+    @property
+    def space(self) -> tuple[str, ...]:
+        return tuple(str(dim) for dim in self.field.dims if dim != self.time_dim)
+
+
+def pieces_of(dataset: xr.Dataset, choices: Choices) -> Iterator[Piece]:
+    """The chosen variables, taken apart into components and trajectories."""
+    origin = dataset.attrs["origin"]
+    for wanted, field in variables.fields_of(dataset, choices).items():
+        if not field.size:
+            raise FlowUQError(f"{origin}: {field.name} is empty. Choose another variable.")
+        if any(map(is_unnamed, field.dims)):
+            field, settled = bare.labelled(field, dataset, choices)
+            chosen = settled.coordinates
+        else:
+            (field, chosen), settled = _with_coordinates(field, dataset, choices), choices
+        pieces = list(_pieces(field, chosen, settled, origin))
+        if wanted != field.name:
+            components = list(dict.fromkeys(piece.name for piece in pieces))
+            if not (pieces := [piece for piece in pieces if piece.name == wanted]):
+                raise choices.ask(f"{origin} has no variable {wanted}.", "variable", components)
+        yield from pieces
+
+
+def _with_coordinates(
+    field: xr.DataArray, dataset: xr.Dataset, choices: Choices
+) -> tuple[xr.DataArray, list[str]]:
+    """Attach the times and coordinates that the file stores as ordinary variables.
+
+    Also returns the names of the coordinates that the user chose.
+    """
+    places = []
+    for array in variables.coordinates_of(dataset, choices):
+        foreign = [str(dim) for dim in array.dims if dim not in field.dims]
+        listing = choices.coordinates or names.is_point_list(array)
+        if listing and array.ndim == 2 and len(foreign) == 1 and array.sizes[foreign[0]] <= 3:
+            places += variables.split_point_list(array, foreign[0])
+        elif not foreign and array.name != field.name:
+            places.append(array)
+        elif choices.coordinates:
+            raise FlowUQError(
+                f"{dataset.attrs['origin']}: {array.name} is over {listed(array.dims)}, and "
+                f"{field.name} over {listed(field.dims)}. Choose coordinates of its points."
+            )
+    clocks = [
+        array
+        for array in dataset.data_vars.values()
+        if names.is_time(array) and set(array.dims) < set(field.dims)
+    ]
+    extra = {names.leaf(array.name): array.variable for array in (*clocks, *places)}
+    chosen = [names.leaf(array.name) for array in places] if choices.coordinates else []
+    return field.assign_coords({k: v for k, v in extra.items() if k not in field.coords}), chosen
+
+
+def _pieces(
+    field: xr.DataArray, chosen: list[str], choices: Choices, origin: str
+) -> Iterator[Piece]:
+    subject, dims = f"{origin}: {field.name}", [str(dim) for dim in field.dims]
+    runs = None
+    if choices.trajectories not in (None, "files"):
+        runs = choices.dimension("trajectories", dims, subject)
+    time_dim = _time_dimension(field, runs, chosen, choices, subject)
+    if runs and runs == time_dim:
+        raise FlowUQError(f"{subject}: one dimension cannot count both time and trajectories.")
+    time = _times(field, time_dim)
+
+    single = [dim for dim in dims if field.sizes[dim] == 1 and dim not in (time_dim, runs)]
+    field = field.squeeze(single, drop=True)
+    rest = [dim for dim in dims if dim not in (time_dim, runs, *single)]
+    components = next((dim for dim in rest if _holds_components(field, dim)), None)
+    space = [dim for dim in rest if dim != components]
+    if several := [dim for dim in space if names.is_run_dimension(dim)]:
+        finding = f"{subject} has {field.sizes[several[0]]} entries along {several[0]}."
+        raise choices.ask(finding, "trajectories", several[:1])
+    if not 1 <= len(space) <= 3:
+        raise FlowUQError(
+            f"{subject} has {len(space)} dimensions besides time, where a field has 1 to 3. "
+            f"If one counts runs, give its name or number, as {choices.spelled('trajectories', 0)}."
+        )
+
+    steps = math.prod(field.sizes[dim] for dim in (time_dim, runs) if dim)
+    check_size(subject, steps, field.size // steps)
+
+    parts: dict[str, dict[str, int]] = {str(field.name): {}}
+    if components:
+        parts = {name: {components: at} for at, name in enumerate(_labels(field, components))}
+    field, axes = _located(field, space, chosen, subject)
+    for name, part in parts.items():
+        for run in range(field.sizes[runs] if runs else 1):
+            array = field.isel(part | ({runs: run} if runs else {}))
+            yield Piece(name, array, time_dim, time, axes, run, origin)
+
+
+def _time_dimension(
+    field: xr.DataArray, runs: str | None, chosen: list[str], choices: Choices, subject: str
+) -> str | None:
+    dims = [str(dim) for dim in field.dims]
+    if choices.time_dim is not None:
+        return choices.dimension("time_dim", dims, subject)
+    dims = [dim for dim in dims if dim != runs]
+    stamped = {dim for array in field.coords.values() if names.is_time(array) for dim in array.dims}
+    timed = [dim for dim in dims if dim in stamped or names.is_time_name(dim)]
+    timed = [dim for dim in timed if field.sizes[dim] > 1] or timed[:1]
+    places = [a for name, a in field.coords.items() if name in chosen or names.is_coordinate(a)]
+    unknown = [
+        dim
+        for dim in dims
+        if field.sizes[dim] > 1
+        and not names.is_spatial_dimension(dim)
+        and not names.is_component_dimension(dim)
+        and not any(dim in place.dims for place in places)
+    ]
+    timed = timed or [dim for dim in unknown if field.sizes[dim] == choices.cases]
+    if len(timed) == 1:
+        return timed[0]
+    # Beside dimensions that are clearly space, an unknown one may well be time in every file.
+    named = [dim for dim in unknown if not is_unnamed(dim)]
+    doubtful = 0 < len(named) < field.squeeze().ndim and _times(field, None) is None
+    if not timed and (not unknown or (choices.one_step and not doubtful)):
+        return None
+    finding = f"{subject} is over {listed(field.dims)}, and the file does not say which is time."
+    raise choices.ask(finding, "time_dim", timed or unknown)
+
+
+def _times(field: xr.DataArray, time_dim: str | None) -> np.ndarray | None:
+    """The time of each step, where the file records it."""
+    along = [a for a in field.coords.values() if a.dims == ((time_dim,) if time_dim else ())]
+    found = [array for array in along if names.is_time(array) or array.name == time_dim]
+    # Dates before numbers, and a time before a count of steps.
+    found.sort(key=lambda array: (array.dtype.kind not in "MO", array.dtype.kind in "iu"))
+    for array in found:
+        values = np.atleast_1d(array.values)
+        if values.dtype.kind in "iufMm" or hasattr(values[0], "calendar"):
+            return values
+    return None
+
+
+def _holds_components(field: xr.DataArray, dim: str) -> bool:
+    along = [array for array in field.coords.values() if dim in array.dims]
+    worded = len(along) == 1 and along[0].dtype.kind in "OUT" and not names.is_run_dimension(dim)
+    return names.is_component_dimension(dim) or (worded and field.sizes[dim] <= 9 < field.size)
+
+
+def _labels(field: xr.DataArray, dim: str) -> list[str]:
+    labels = field[dim].values
+    return [str(label) if dim == "variable" else f"{field.name}:{label}" for label in labels]
+
+
+def _located(
+    field: xr.DataArray, space: list[str], chosen: list[str], subject: str
+) -> tuple[xr.DataArray, tuple[str, ...]]:
+    """`field` with only its spatial coordinates, and the names of those that locate a point."""
+    coords = {
+        str(name): _reduced(array.variable)
+        for name, array in field.coords.items()
+        if array.dtype.kind in "iuf" and array.dims and set(array.dims) <= set(space)
+    }
+    known = [name for name in coords if names.is_coordinate(field[name])]
+    gridded = {name for name in known if name in space}
+    found = [name for name in known if name in gridded or not gridded & set(coords[name].dims)]
+    axes = [name for name in chosen or found if name in coords and coords[name].ndim]
+    coords = {name: array for name, array in coords.items() if array.ndim}
+    if moving := [
+        name for name in chosen if name in field.coords and field[name].ndim > len(space)
+    ]:
+        raise FlowUQError(
+            f"{subject}: its points move, as {moving[0]} does. Resample it on fixed ones."
+        )
+
+    renamed, grid = {}, {}
+    for dim in reversed(space):
+        along = [name for name in axes if dim in coords[name].dims]
+        if len(along) == 1 and coords[along[0]].ndim == 1 and along[0] not in set(space) - {dim}:
+            renamed[dim] = grid[dim] = along[0]
+            if along[0] != dim:
+                coords.pop(dim, None)
+            continue
+        if is_unnamed(dim):
+            spare = "xyz" if not along else ["point"] if len(space) == 1 else "ijk"
+            renamed[dim] = next(name for name in spare if name not in {*coords, *renamed.values()})
+        if not along:
+            grid[dim] = renamed.get(dim, dim)
+            index = xr.Variable(dim, np.arange(field.sizes[dim]), {"long_name": "index"})
+            coords.setdefault(grid[dim], index)
+    axes = [grid[dim] for dim in space if dim in grid] + [a for a in axes if a not in grid.values()]
+
+    dims = [renamed.get(str(dim), dim) for dim in field.dims]
+    located = xr.DataArray(field.variable, name=field.name).rename(
+        {old: new for old, new in zip(field.dims, dims, strict=True) if old != new}
+    )
+    for name, array in coords.items():
+        attrs = {key: str(array.attrs[key]) for key in _KEPT_ATTRIBUTES if key in array.attrs}
+        located.coords[name] = ([renamed.get(str(d), d) for d in array.dims], array.values, attrs)
+    return located, tuple(axes)
+
+
+def _reduced(coordinate: xr.Variable) -> xr.Variable:
+    """A coordinate without the dimensions along which it is constant, as a meshgrid's is."""
+    coordinate = coordinate.to_base_variable().compute()
+    for dim in coordinate.dims:
+        if (coordinate == (first := coordinate.isel({dim: 0}))).all():
+            coordinate = first
+    return coordinate

@@ -1,0 +1,169 @@
+"""Scores a trained surrogate on test data, and on its own held-out blocks."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flowuq.datamodules.examples import Examples, Series
+from flowuq.datamodules.layout import Layout
+from flowuq.datamodules.problem import Problem
+from flowuq.datamodules.snapshots import Snapshots
+from flowuq.evaluation.extra_scores import CoefficientScores, DisturbanceScores
+from flowuq.inference.results import OutputLayout, ResultsFile
+from flowuq.models.linear.gappy_pod import GappyPOD
+from flowuq.models.reduced import reduce
+from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.sampling import stratified_indices
+from flowuq.training.recipe import Recipe, TrainingResult, assemble
+from flowuq.uncertainty.metrics import LEVELS, Scores
+
+VALIDATION_VALUES = 2**21
+FLOOR_MODES = 40
+SLICES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    metrics: dict[str, float]
+    details: dict[str, Any]
+    readings: Series
+    """What the model was given."""
+
+
+def validation_metrics(training: TrainingResult) -> dict[str, float]:
+    """Scores on held-out training blocks: the ones to tune by."""
+    rows = (training.held_out_blocks >= 0).nonzero()[:, 0]
+    if not len(rows):
+        return {}
+    surrogate, problem = training.surrogate, training.problem
+    full = problem.depth[rows] >= surrogate.predictor.lags
+    rows = rows[full] if problem.in_time and full.any() else rows
+    rows = rows[stratified_indices(len(rows), max(20, VALIDATION_VALUES // surrogate.shape.width))]
+    scores = Scores(surrogate.row_scaling.centre)
+    for chunk in row_chunks(len(rows), surrogate.shape.width, 2**19):
+        prediction = surrogate.physical(surrogate.calibrated(training.fit.held_out(rows[chunk])))
+        scores.add(prediction, problem.examples.truth(rows[chunk].numpy()))
+    summary = scores.summary()
+    return {f"val_{name}": summary[name] for name in ("rmse", "rel_l2_fluct", "nll", "crps")}
+
+
+def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Path) -> Evaluation:
+    """Predict the test data into the NetCDF file `path`, and score it."""
+    surrogate, problem = training.surrogate, training.problem
+    examples = _every(recipe.task.examples(test, training.sensors), recipe.task.test_stride())
+    series, noise = _noisy(examples.series, problem)
+    rows, outside = examples.asked, surrogate.outside_training(series, noise)[examples.asked]
+    scores = Scores(surrogate.row_scaling.centre)
+    extras = list(_extra_scores(problem, test))
+    time = None if series.time is None else series.time[rows.numpy()]
+    results = ResultsFile(path, surrogate.shape, len(rows), time, 0.95, 0)
+    for name, labels in examples.labels.items():
+        results.coords[name] = (examples.row_name, labels[rows.numpy()])
+    with results:
+        for chunk, prediction in surrogate.distributions(series, noise, rows):
+            truth = examples.truth(chunk)
+            scores.add(prediction, truth)
+            stored = {"truth": truth}
+            for extra in extras:
+                stored |= extra.add(prediction, truth)
+            results.add(chunk, prediction, outside[chunk], **stored)
+
+    metrics = scores.summary()
+    for extra in extras:
+        metrics |= extra.metrics()
+    metrics["outside_training"] = float(outside.float().mean())
+    metrics |= _by_variable(scores, surrogate.shape)
+    metrics |= recipe.task.extra_metrics(results.dataset(), test)
+    baselines = {"training mean": _against_mean(scores, 1.0)}
+    if GappyPOD.expresses(problem):
+        baselines["gappy POD"] = _gappy_baseline(recipe, training, examples, series, scores)
+    return Evaluation(metrics, _details(scores, surrogate.shape) | {"baselines": baselines}, series)
+
+
+def _by_variable(scores: Scores, shape: OutputLayout) -> dict[str, float]:
+    layout, metrics = shape.layout, {}
+    for index, name in enumerate(layout.variables if len(layout.variables) > 1 else ()):
+        own = scores.over(np.tile(layout.variable_index == index, shape.step_count))
+        for key in ("rmse", "rel_l2_fluct", "coverage_95"):
+            if not math.isnan(own[key]):
+                metrics[f"{key}_{name}"] = own[key]
+    return metrics
+
+
+def _details(scores: Scores, shape: OutputLayout) -> dict[str, Any]:
+    """What the report draws."""
+    size, steps = shape.layout.size, shape.step_count
+    return {
+        "calibration_curve": {
+            "nominal": LEVELS[:-1].tolist(),
+            "observed": scores.coverage_curve()[:-1].tolist(),
+        },
+        "by_row": {"coverage_95": scores.row_coverage, "rmse": scores.row_rmse},
+        "by_region": {
+            name: scores.over(np.tile(points, steps))
+            for name, points in _regions(shape.layout).items()
+        },
+        "by_step": [
+            scores.over(slice(step * size, (step + 1) * size))
+            for step in range(steps if steps > 1 else 0)
+        ],
+    }
+
+
+def _every(examples: Examples, stride: int) -> Examples:
+    return replace(
+        examples, index=examples.index[::stride], rows=examples.asked.numpy()[::stride].copy()
+    )
+
+
+def _extra_scores(
+    problem: Problem, test: Snapshots
+) -> Iterator[CoefficientScores | DisturbanceScores]:
+    scaling = problem.targets.frames.scaling
+    if test.rest_level is not None and problem.examples.layout.size > 1:
+        yield DisturbanceScores(reduce(problem, FLOOR_MODES).pod.modes, scaling, test.rest_level)
+    if problem.modes:
+        yield CoefficientScores(reduce(problem, problem.modes).pod.modes, scaling)
+
+
+def _noisy(series: Series, problem: Problem) -> tuple[Series, np.ndarray]:
+    """The test readings under the test noise, and its standard deviation for each sensor."""
+    noise = problem.noise
+    std = problem.noise_unit * (noise.level if noise.test_level is None else noise.test_level)
+    draw = noise.draw(series.readings.shape, problem.generator("test noise")).numpy()
+    return replace(series, readings=series.readings + std * draw), std
+
+
+def _against_mean(scores: Scores, ratio: float) -> dict[str, float]:
+    """The errors of a prediction that leaves `ratio` of the training mean's."""
+    rms = float((scores.sums["square_fluctuation"].sum() / scores.sums["count"].sum()).sqrt())
+    return {"rmse": ratio * rms, "rel_l2_fluct": ratio}
+
+
+def _gappy_baseline(
+    recipe: Recipe, training: TrainingResult, examples: Examples, series: Series, scores: Scores
+) -> dict[str, float]:
+    fit = GappyPOD(rank=None).fit(training.problem, recipe.trainer)
+    baseline = assemble(training.problem, fit, training.surrogate.novelty)
+    square = sum(
+        float((prediction.mean - examples.truth(chunk)).square().nansum())
+        for chunk, prediction in baseline.distributions(series, rows=examples.asked)
+    )
+    return _against_mean(
+        scores, math.sqrt(square / (float(scores.sums["square_fluctuation"].sum()) or math.nan))
+    )
+
+
+def _regions(layout: Layout) -> dict[str, np.ndarray]:
+    """Slices along each axis that hold equally many points."""
+    regions = {}
+    for axis, values in zip(layout.axes, layout.positions.T, strict=True):
+        edges = np.unique(np.quantile(values, np.linspace(0, 1, SLICES + 1), method="nearest"))
+        part = np.digitize(values, edges[1:-1])
+        for index in range(len(edges) - 1):
+            regions[f"{axis} {edges[index]:.4g} to {edges[index + 1]:.4g}"] = part == index
+    return regions

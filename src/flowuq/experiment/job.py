@@ -1,0 +1,104 @@
+"""From a resolved config to a finished run: what `train` does once, and a sweep many times."""
+
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from flowuq.commands.console import reported
+from flowuq.errors import FlowUQError
+from flowuq.experiment import config
+from flowuq.experiment.tracking import Logger, SweepInfo
+from flowuq.files.run_folder import check_free
+
+if TYPE_CHECKING:
+    from flowuq.datamodules.tasks import Task
+    from flowuq.experiment.run import Experiment
+
+
+def as_yaml(settings: dict[str, Any]) -> str:
+    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+
+
+def logger_of(settings: dict[str, Any]) -> Logger:
+    return config.build(settings["logger"], "logger")
+
+
+def experiment_of(settings: dict[str, Any]) -> "Experiment":
+    """Checks every setting, and does no work."""
+    logger_of(settings)
+    from flowuq.experiment.run import Experiment
+
+    own = {key: value for key, value in settings.items() if key not in ("out", "logger")}
+    return config.build(own, schema=Experiment)
+
+
+def train(
+    settings: dict[str, Any],
+    labels: dict[str, str],
+    sweep: SweepInfo | None = None,
+    callbacks: tuple[Any, ...] = (),
+) -> tuple[Path, dict[str, float]]:
+    """`callbacks` are Lightning's, for any networks that the model trains."""
+    if out := settings["out"] and Path(str(settings["out"])).expanduser():
+        check_free(out, settings["overwrite"])
+        _check_inputs_survive(settings, out)
+    logger = logger_of(settings)
+    logger.check()
+    experiment = experiment_of(settings)
+    experiment = replace(experiment, trainer=replace(experiment.trainer, callbacks=callbacks))
+    from flowuq.experiment.run import run
+
+    folder = out or _new_folder(labels)
+    try:
+        metrics = run(experiment, as_yaml(settings), folder, labels)
+    except BaseException:
+        if not out:
+            folder.rmdir()
+        raise
+    present(folder, experiment.task, logger, sweep)
+    return folder, metrics
+
+
+def show(folder: Path, metrics: dict[str, float]) -> None:
+    from flowuq.report.page import headline
+
+    for name, value in headline(metrics).items():
+        print(f"  {name:<18}{value:.4g}")
+    report = folder / "report.html"
+    print(f"Report: {report}" if report.exists() else f"Results: {folder}")
+
+
+def present(folder: Path, task: "Task", logger: Logger, sweep: SweepInfo | None) -> None:
+    """The report and the W&B run. The results are saved by now, and no failure here undoes that."""
+    from flowuq import report
+
+    pictures = []
+    with reported("Drawing the figures"):
+        pictures = report.draw_run(folder, task)
+    with reported("Writing the report"):
+        report.write_run(folder, pictures)
+    logger.log_run(folder, pictures, sweep)
+
+
+def _new_folder(labels: dict[str, str]) -> Path:
+    name = labels.get("experiment") or f"{labels['dataset']}-{labels['model']}"
+    stem = Path("runs") / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}"
+    try:
+        stem.mkdir(parents=True)
+        return stem
+    except FileExistsError:
+        return Path(tempfile.mkdtemp(prefix=f"{stem.name}-", dir=stem.parent))
+
+
+def _check_inputs_survive(settings: dict[str, Any], out: Path) -> None:
+    for group in ("dataset", "sensors"):
+        for key, value in settings[group].items():
+            is_path = isinstance(value, str) and config.PATH_KEY.fullmatch(f"{group}.{key}")
+            if is_path and Path(value).expanduser().resolve().is_relative_to(out.resolve()):
+                raise FlowUQError(
+                    f"{group}.{key} is inside {out}, which the run replaces. Choose another out."
+                )

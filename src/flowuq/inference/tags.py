@@ -1,0 +1,43 @@
+"""The names under which saved models hold flowuq's own classes.
+
+A tag never changes, so a class may move or be renamed. Its field names are part of the format.
+"""
+
+TAGS = {
+    "surrogate": "flowuq.inference.surrogate:Surrogate",
+    "output_layout": "flowuq.inference.results:OutputLayout",
+    "layout": "flowuq.datamodules.layout:Layout",
+    "scaling": "flowuq.datamodules.examples:Scaling",
+    "series": "flowuq.datamodules.examples:Series",
+    "inputs": "flowuq.datamodules.examples:Inputs",
+    "calibration": "flowuq.uncertainty.calibration:Calibration",
+    "uniform_calibration": "flowuq.uncertainty.calibration:UniformCalibration",
+    "distribution": "flowuq.uncertainty.distribution:Distribution",
+    "tails": "flowuq.uncertainty.tails:Tails",
+    "gaussian": "flowuq.uncertainty.sensing:Gaussian",
+    "novelty": "flowuq.uncertainty.sensing:Novelty",
+    "basis": "flowuq.models.reduced:Basis",
+    "blended_experts": "flowuq.models.linear.blend:BlendedExperts",
+    "history_blend": "flowuq.models.linear.blend:HistoryBlend",
+    "linear_expert": "flowuq.models.linear.experts:LinearExpert",
+    "kernel_expert": "flowuq.models.linear.experts:KernelExpert",
+    "layers": "flowuq.models.neural.layers:Layers",
+    "window_encoder": "flowuq.models.neural.predictor:WindowEncoder",
+    "network_predictor": "flowuq.models.neural.predictor:NetworkPredictor",
+    "network_expert": "flowuq.models.neural.predictor:NetworkExpert",
+    "gappy_estimate": "flowuq.models.pgml.gappy:GappyEstimate",
+    "guide": "flowuq.models.pgml.predictor:Guide",
+    "guided_encoder": "flowuq.models.pgml.predictor:GuidedEncoder",
+    "mirrored_layers": "flowuq.models.pgml.predictor:MirroredLayers",
+    "correction": "flowuq.models.pgml.predictor:Correction",
+    "guided_predictor": "flowuq.models.pgml.predictor:GuidedPredictor",
+    "canvas": "flowuq.models.symmetry.canvas:Canvas",
+    "grid_group": "flowuq.models.symmetry.group:GridGroup",
+    "templates": "flowuq.models.symmetry.templates:Templates",
+    "gauges": "flowuq.models.symmetry.from_sensors:Gauges",
+    "template_predictor": "flowuq.models.symmetry.from_sensors:TemplatePredictor",
+    "drift_predictor": "flowuq.models.symmetry.from_parameters:DriftPredictor",
+    "envelope": "flowuq.polars.envelope:Envelope",
+    "hess_smith": "flowuq.polars.theories:HessSmith",
+    "panel_and_boundary_layer": "flowuq.polars.theories:PanelAndBoundaryLayer",
+}

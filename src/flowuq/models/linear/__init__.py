@@ -1,0 +1,1 @@
+"""Ridge, kernel and Kalman models of POD coefficients, and their blend."""

@@ -1,0 +1,62 @@
+"""`model=gp`: Gaussian-process means on POD coefficients, blended by held-out error."""
+
+import math
+from dataclasses import dataclass
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from flowuq.commands.console import progress
+from flowuq.datamodules.problem import Problem
+from flowuq.models.base import Fit, Model
+from flowuq.models.linear.kalman import kalman_candidates
+from flowuq.models.linear.ridge import ridge_candidates
+from flowuq.models.linear.weighting import Candidate, fit_blend
+from flowuq.models.reduced import Reduction, reduce
+from flowuq.trainer import Trainer
+
+NOISE_AVERAGING = 0.9
+
+
+def longest_history(problem: Problem) -> int:
+    """The longest window that three in five training rows can fill."""
+    return min(problem.lags, int(problem.depth.double().quantile(0.4, interpolation="lower")))
+
+
+@dataclass(frozen=True)
+class GaussianProcess(Model):
+    rank: PositiveInt
+    widths: tuple[PositiveFloat, ...]
+    centres: PositiveInt
+    recency: NonNegativeFloat
+
+    def fit(self, problem: Problem, trainer: Trainer) -> Fit:
+        reduction = reduce(problem, self.rank, trainer.device)
+        return fit_blend(problem, reduction, self.candidates(problem, reduction, trainer.device))
+
+    def candidates(self, problem: Problem, reduction: Reduction, device: str) -> list[Candidate]:
+        longest = longest_history(problem)
+        ladder = sorted({1, *(lags for lags in (2, 4, 12, 32) if 1.4 * lags < longest), longest})
+        truth, rows = reduction.coefficients.flatten(1), problem.depth >= longest
+        found: list[Candidate] = []
+        widths, best = self.widths, math.inf
+
+        def attempt(lags: int, fades: bool) -> list[float]:
+            """The held-out errors of the linear expert and of each kernel."""
+            settings = (widths, self.centres, self.recency, device)
+            new = list(ridge_candidates(problem, reduction, lags, fades, *settings))
+            found.extend(new)
+            return [float((candidate.held_out - truth)[rows].norm()) for candidate in new]
+
+        with progress("Fitting kernel models", len(ladder)) as done:
+            for count, lags in enumerate(ladder, 1):
+                errors = attempt(lags, fades=True)
+                # History that still pays this well is averaging noise, which fading would waste.
+                if lags > 4 and min(errors) < NOISE_AVERAGING * best:
+                    attempt(lags, fades=False)
+                elif lags > 1 and min(errors) > NOISE_AVERAGING * best and widths:
+                    widths = (widths[errors.index(min(errors[1:]), 1) - 1],)
+                best = min(best, *errors)
+                done(count)
+        if longest > 1 and problem.examples.steps is None:
+            found += kalman_candidates(problem, reduction, ladder)
+        return found

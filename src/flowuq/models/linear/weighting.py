@@ -1,0 +1,186 @@
+"""Weights the experts, and picks the rank and the history, by errors on held-out blocks."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowuq.datamodules.examples import Inputs
+from flowuq.datamodules.problem import Problem
+from flowuq.models.base import Fit
+from flowuq.models.linear.blend import BlendedExperts, Expert, HistoryBlend, weighted_mean
+from flowuq.models.reduced import LEAST_VARIANCE, Basis, Reduction
+from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.sampling import stratified_indices
+from flowuq.uncertainty.calibration import DRIFT_HORIZON
+from flowuq.uncertainty.distribution import Distribution
+
+# Treats this share of each expert's error as its own, so that near-ties share the weight.
+EVENNESS = 0.01
+LEAST_WEIGHT = 0.03
+RANK_TOLERANCE = 1e-3
+MOST_ROWS = 4096
+ROUND_OFF = 1e-4
+STRETCHES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    kind: str
+    expert: Expert
+    held_out: Tensor
+    """(rows, steps × rank): its prediction of each row from the other blocks."""
+
+
+def bands(steps: int, rank: int) -> Tensor:
+    """(steps × rank,): groups of outputs that share their choices: steps 1, 2 to 3, 4 to 7, …
+
+    Modes never choose apart. The basis has seen the held-out blocks, which makes faint modes look
+    less predictable than they are; the error summed over modes has no such bias.
+    """
+    return (torch.arange(steps) + 1).log2().long().repeat_interleave(rank)
+
+
+def fit_blend(
+    problem: Problem,
+    reduction: Reduction,
+    candidates: list[Candidate],
+    plain_rank: int | None = None,
+) -> Fit:
+    """One blend for each length of history, of the candidates that need no more.
+
+    A baseline gives `plain_rank`: it keeps that many modes, and follows no drift.
+    """
+    truth, depth = reduction.coefficients.flatten(1), problem.depth
+    steps, ladder = problem.targets.steps, sorted({c.expert.lags for c in candidates})
+    band = bands(steps, reduction.rank)
+    weights = {}
+    for lags in ladder:
+        able = [index for index, c in enumerate(candidates) if c.expert.lags <= lags]
+        rows = (depth >= lags).nonzero()[:, 0]
+        rows = rows[stratified_indices(len(rows), MOST_ROWS)]
+        weights[lags] = truth.new_zeros(len(candidates), len(band))
+        errors = torch.stack([candidates[index].held_out[rows] for index in able]) - truth[rows]
+        weights[lags][able] = _weights(errors, band)
+
+    top, rows = weights[ladder[-1]], depth >= ladder[-1]
+    blended = torch.stack(
+        [w * c.held_out[rows] for w, c in zip(top, candidates, strict=True) if w.any()]
+    ).sum(0)
+    rank = plain_rank or (
+        reduction.rank if problem.modes else _useful_rank(blended, truth[rows], reduction)
+    )
+    basis, outputs = (
+        reduction.basis(rank),
+        torch.arange(len(band)).view(steps, -1)[:, :rank].flatten(),
+    )
+
+    # The last blend serves from the longest history that its experts really use.
+    longest = max(c.expert.lags for w, c in zip(top, candidates, strict=True) if w.any())
+    weights = {lags: weights[lags] for lags in ladder if lags < longest} | {longest: top}
+    used = [i for i in range(len(candidates)) if any(w[i].any() for w in weights.values())]
+    chosen = [candidates[i] for i in used]
+    blends = []
+    for lags, every in weights.items():
+        own, rows = every[used][:, outputs], depth >= lags
+        members = own.any(1).nonzero()[:, 0].tolist()
+        mean, apart = weighted_mean(
+            [chosen[i].held_out[rows][:, outputs] for i in members], own[members]
+        )
+        errors = mean - truth[rows][:, outputs]
+        std = (errors.square().mean(0) + LEAST_VARIANCE).sqrt().float()
+        blends.append(
+            HistoryBlend(
+                lags,
+                tuple(members),
+                own[members],
+                std,
+                _field_std(errors, basis),
+                float(apart.mean()),
+            )
+        )
+    drift = -_trend(errors).float() * DRIFT_HORIZON * (problem.in_time and not plain_rank)
+    some = problem.held_out_inputs[stratified_indices(len(depth), 64)]
+    tolerance = ROUND_OFF * float(blends[-1].coefficient_std.norm())
+    experts = tuple(_single_precision(c.expert, some, tolerance) for c in chosen)
+    predictor = BlendedExperts(longest, experts, tuple(blends), basis.modes, drift)
+
+    def held_out(rows: Tensor) -> Distribution:
+        known = [c.held_out[rows] for c in chosen]
+        return predictor.in_parts(problem.held_out_inputs[rows], known)(slice(None))
+
+    return Fit(predictor, held_out, choices=_choices(blends[-1], chosen, rank))
+
+
+def _trend(errors: Tensor) -> Tensor:
+    """(outputs,): the rise of (rows, outputs) errors over the record, where it is beyond doubt.
+
+    A line is fitted to the means of ten stretches, and its slope is shrunk to zero at three
+    standard errors.
+    """
+    if len(errors) < 2 * STRETCHES:
+        return errors.new_zeros(errors.shape[1])
+    means = torch.stack([part.mean(0) for part in errors.tensor_split(STRETCHES)])
+    time = (torch.arange(STRETCHES, dtype=errors.dtype) + 0.5) / STRETCHES - 0.5
+    slope = time @ means / (time @ time)
+    scatter = (means - means.mean(0) - time.outer(slope)).square().sum(0) / (STRETCHES - 2)
+    return slope * (1 - 9 * scatter / (time @ time) / slope.square()).nan_to_num().clamp(min=0)
+
+
+def _single_precision(expert: Any, inputs: Inputs, tolerance: float) -> Expert:
+    """The expert in float32, twice as fast and half the size, if that changes next to nothing."""
+    tensors = {
+        name: value.float() for name, value in vars(expert).items() if torch.is_tensor(value)
+    }
+    single = replace(expert, **tensors)
+    return single if (single(inputs) - expert(inputs)).norm(dim=1).max() < tolerance else expert
+
+
+def _field_std(errors: Tensor, basis: Basis) -> Tensor:
+    """(steps × points,) rms of (rows, steps × rank) coefficient errors, correlations included."""
+    by_step = errors.unflatten(1, (-1, len(basis.modes))).transpose(0, 1)
+    root = (torch.linalg.qr(by_step, mode="r").R / len(errors) ** 0.5).float()
+    chunks = row_chunks(len(basis.leftover), root.shape[0] * root.shape[1], 2**20)
+    variance = torch.cat([(root @ basis.modes[:, chunk]).square_().sum(1) for chunk in chunks], 1)
+    return (variance + basis.leftover).sqrt().flatten()
+
+
+def _weights(errors: Tensor, band: Tensor) -> Tensor:
+    """Non-negative weights, summing to one, with the least square error in each band.
+
+    `errors` is (experts, rows, outputs), and the result (experts, outputs).
+    """
+    from scipy.optimize import nnls
+
+    weights = errors.new_empty(len(errors), len(band))
+    for index in band.unique():
+        part = errors[..., band == index].flatten(1)
+        size = part.norm(dim=1) + 1e-150
+        part = part / size[:, None]
+        root = np.linalg.cholesky((part @ part.T).numpy() + EVENNESS * np.eye(len(part)))
+        # min wᵀGw with Σw = 1 is a multiple of the minimiser of wᵀGw − 2Σw.
+        scaled = nnls(root.T, np.linalg.solve(root, (size.min() / size).numpy()), maxiter=1000)[0]
+        best = torch.from_numpy(scaled) * (size.min() / size)
+        best[best < min(LEAST_WEIGHT * best.sum(), best.max())] = 0
+        weights[:, band == index] = (best / best.sum())[:, None]
+    return weights
+
+
+def _useful_rank(predicted: Tensor, truth: Tensor, reduction: Reduction) -> int:
+    """The fewest modes whose held-out predictions leave out next to nothing beside the error."""
+    energy = predicted.square().view(-1, reduction.rank).mean(0)
+    error = (predicted - truth).square().view(-1, reduction.rank).mean(0).sum()
+    dropped = energy.flip(0).cumsum(0).flip(0)
+    return max(1, int((dropped > RANK_TOLERANCE * (error + reduction.pod.leftover.sum())).sum()))
+
+
+def _choices(blend: HistoryBlend, chosen: list[Candidate], rank: int) -> dict[str, Any]:
+    shares = blend.weights.mean(1)
+    weights = {
+        f"{chosen[i].kind}, history {chosen[i].expert.lags - 1}": round(float(share), 3)
+        for i, share in zip(blend.experts, shares, strict=True)
+    }
+    ranked = dict(sorted(weights.items(), key=lambda item: -item[1]))
+    return {"rank": rank, "history": blend.lags - 1, "weights": ranked}

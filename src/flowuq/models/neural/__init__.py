@@ -1,0 +1,1 @@
+"""Networks that predict a distribution, and their training with Lightning."""

@@ -1,0 +1,1 @@
+"""POD, and algebra on matrices too large to handle whole."""

@@ -1,0 +1,1 @@
+"""What config files and saved models may build."""

@@ -1,0 +1,1 @@
+"""From training snapshots to a calibrated surrogate. No test data comes this way."""

@@ -1,0 +1,128 @@
+"""From training snapshots to a calibrated surrogate. No test data comes this way."""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from flowuq.datamodules.examples import OutsideTraining, Series
+from flowuq.datamodules.noise import Noise
+from flowuq.datamodules.problem import Problem, pose
+from flowuq.datamodules.sensors import Sensors
+from flowuq.datamodules.snapshots import Snapshots
+from flowuq.datamodules.split import Split
+from flowuq.datamodules.tasks import Task
+from flowuq.datamodules.times import time_step
+from flowuq.errors import FlowUQError
+from flowuq.inference.results import OutputLayout
+from flowuq.inference.surrogate import Surrogate
+from flowuq.models.base import ConditioningPredictor, Fit, Model
+from flowuq.models.linear.gp import longest_history
+from flowuq.numerics.sampling import stratified_indices
+from flowuq.placement.plan import SensorPlan
+from flowuq.schema.settings import Settings
+from flowuq.trainer import Trainer
+from flowuq.uncertainty.sensing import MOST_ROWS, Gaussian, Novelty
+
+FILLING_LAGS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingResult:
+    """A surrogate, with what went into it."""
+
+    surrogate: Surrogate
+    sensors: Sensors
+    problem: Problem
+    fit: Fit
+    seconds: float
+
+    @property
+    def held_out_blocks(self) -> torch.Tensor:
+        """(rows,): each row's block, or −1 where the model has no held-out prediction."""
+        known = self.fit.has_held_out
+        return self.problem.blocks if known is None else self.problem.blocks.where(known, -1)
+
+
+@dataclass(frozen=True)
+class Recipe(Settings):
+    """Everything that decides what is learnt from given data."""
+
+    task: Task
+    model: Model
+    sensors: SensorPlan
+    noise: Noise
+    split: Split
+    trainer: Trainer
+    calibrate: bool
+    seed: int
+
+    def place(self, training: Snapshots) -> Sensors:
+        if not self.task.uses_sensors:
+            return Sensors((), np.zeros(0, dtype=int))
+        return self.sensors.choose(training, self.noise, self.split, self.seed)
+
+    def pose(self, training: Snapshots, sensors: Sensors) -> Problem:
+        return pose(
+            training,
+            self.task.inputs(sensors),
+            self.task.examples(training, sensors),
+            noise=self.noise,
+            split=self.split,
+            history=self.sensors.history,
+            modes=self.task.modes,
+            seed=self.seed,
+        )
+
+    def train(self, training: Snapshots, sensors: Sensors | None = None) -> TrainingResult:
+        start = time.perf_counter()
+        sensors = sensors or self.place(training)
+        problem = self.pose(training, sensors)
+        fit = self.model.fit(problem, self.trainer)
+        surrogate = assemble(problem, fit, self.task.novelty(problem, fit.predictor))
+        result = TrainingResult(surrogate, sensors, problem, fit, 0.0)
+        if self.calibrate:
+            if (blocks := result.held_out_blocks).max() < 0:
+                raise FlowUQError(
+                    "This model holds no data out to calibrate on. Set calibrate=false."
+                )
+            calibration = fit.calibrate(fit.held_out, problem.targets, blocks, problem.in_time)
+            result = replace(result, surrogate=replace(result.surrogate, calibration=calibration))
+        return replace(result, seconds=time.perf_counter() - start)
+
+
+def assemble(problem: Problem, fit: Fit, novelty: OutsideTraining | None = None) -> Surrogate:
+    """The fitted predictor with all that it needs to stand alone, but uncalibrated."""
+    examples, lags, series = problem.examples, fit.predictor.lags, problem.examples.series
+    generator = problem.generator("readings")
+    noise = problem.noise_std * problem.noise.draw(problem.readings.shape, generator)
+    windows = tail = None
+    if problem.sensors.names and not isinstance(fit.predictor, ConditioningPredictor):
+        if lags > 1:
+            # Clean readings may need little history; filling gaps and undoing noise needs more.
+            lags = max(lags, min(FILLING_LAGS, longest_history(problem)))
+        rows = (problem.depth >= lags).nonzero()[:, 0]
+        inputs = problem.inputs(lags, rows[stratified_indices(len(rows), MOST_ROWS)], generator)
+        windows = Gaussian.of_windows(inputs.windows)
+    if problem.in_time and lags > 1:
+        noisy = series.readings + (noise * problem.reading_scaling.unit).numpy()
+        tail = Series(noisy, series.parameters, series.time)[1 - lags :]
+    return Surrogate(
+        sensor_names=problem.sensors.names,
+        parameter_names=examples.parameter_names,
+        shape=OutputLayout(
+            examples.layout, examples.steps, examples.row_name, problem.modes is not None
+        ),
+        reading_scaling=problem.reading_scaling,
+        parameter_scaling=problem.parameter_scaling,
+        target_scaling=problem.targets.frames.scaling,
+        noise_std=problem.noise_std * problem.reading_scaling.unit,
+        predictor=fit.predictor,
+        calibration=None,
+        windows=windows,
+        novelty=novelty
+        or Novelty.fit(problem.readings, problem.parameter_scaling(series.parameters), noise),
+        time_step=None if series.time is None else time_step(series.time),
+        tail=tail,
+    )
