@@ -10,6 +10,7 @@ import pandas as pd
 from flowuq.datamodules import geometry
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.readers import tables
+from flowuq.datamodules.snapshots import Snapshots
 from flowuq.errors import FlowUQError
 
 _NAME = ("name", "sensor", "sensor name", "id", "sensor id", "station", "label")
@@ -30,6 +31,14 @@ class Sensors:
             table["variable"] = np.array(layout.variables)[layout.variable_index[self.columns]]
         return table
 
+    def units(self, snapshots: Snapshots) -> tuple[str, ...]:
+        """Each sensor's, from the recorded readings or else the field; empty where unknown."""
+        if snapshots.measured is None:
+            layout = snapshots.readable.layout
+            return tuple(layout.units[index] for index in layout.variable_index[self.columns])
+        headings = (tables.find_column(snapshots.measured, n, "The readings") for n in self.names)
+        return tuple(tables.split_unit(str(heading))[1] for heading in headings)
+
 
 def read_sensors(path: Path, layout: Layout) -> Sensors:
     expected = [*_NAME, *(name for axis in layout.axes for name in _spellings(layout, axis))]
@@ -45,6 +54,7 @@ def locate(table: pd.DataFrame, layout: Layout, origin: str) -> Sensors:
 
     A sensor reads the first variable unless a `variable` column names another.
     """
+    table = tables.without_totals(table, origin)
     if table.empty:
         raise FlowUQError(f"{origin} lists no sensors. Give it at least one.")
     positions = np.stack([_coordinate(table, layout, axis, origin) for axis in layout.axes], axis=1)

@@ -13,6 +13,7 @@ from flowuq.datamodules import times
 from flowuq.datamodules.fills import without_codes
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.numerals import is_missing
+from flowuq.datamodules.units import contradicts
 from flowuq.errors import FlowUQError
 
 _TIME = ("time", "datetime", "timestamp", "date", "t")
@@ -26,39 +27,69 @@ class Readings:
     time: np.ndarray | None
     """(rows,) numbers or datetime64; None without a time column."""
     trajectory: np.ndarray | None = None
-    """(rows,) integers that step up wherever a `trajectory` column changes."""
+    """(rows,) integers from 0, each trajectory's rows together; None without such a column."""
+    units: tuple[str, ...] = ()
+    """Each column's, from its heading or a row of units; empty where none is given."""
 
 
 def read_readings(
-    source: Path | pd.DataFrame, names: Sequence[str], step: float | None
+    source: Path | pd.DataFrame,
+    names: Sequence[str],
+    step: float | None,
+    units: Sequence[str] = (),
 ) -> Readings:
-    """The readings of the sensors `names`, in that order.
+    """The readings of the sensors `names`, in that order, and in order of time.
 
-    Times must rise by `step`, the `time_step` of the training data. With None, any will do.
+    Times must be whole numbers of `step` apart, the `time_step` of the training data. With None,
+    any will do. `units` are the training data's for the first of `names`, empty where unknown.
     """
-    if isinstance(source, pd.DataFrame):
-        origin, table = "The readings", source
-        if table.empty:
-            raise FlowUQError("The readings are empty. Give at least one row.")
-    else:
-        origin = str(source)
-        table = tables.read_table(Path(source), [*names, *_TIME], keep_empty_rows=True)
-        table = _steps(table, names, origin)
-
+    table, origin = _table(source, names)
     columns = [tables.require_column(table, name, origin) for name in names]
     for name, column in zip(names, columns, strict=True):
         if columns.count(column) > 1 and column != name:
             raise FlowUQError(f"{origin} has no column {name}, only {column}. Add it.")
+    given = tuple(tables.split_unit(str(column))[1] for column in columns)
+    for name, unit, trained in zip(names, given, units, strict=False):
+        if contradicts(unit, trained):
+            raise FlowUQError(
+                f"{origin} gives {name} in {unit}, but the model was trained on {trained}. "
+                "Convert the readings, or correct the heading."
+            )
     values = np.stack([tables.numbers(table, column, origin) for column in columns], axis=1)
-    cells = _time_cells(table, columns, origin)
-    time = None if cells is None else times.parse_times(cells, origin, step)
-    trajectory, continues = None, np.ones(len(table) - 1, dtype=bool)
-    if (column := tables.find_column(table, "trajectory", origin)) not in (None, *columns):
-        continues = np.diff(pd.factorize(table[column])[0]) == 0
-        trajectory = np.r_[0, (~continues).cumsum()]
-    if time is not None and step is not None:
-        _check_spacing(table, time, continues, step, origin)
-    return Readings(values, time, trajectory)
+    sensors = [column for column in columns if tables.plain(column) != "time"]
+    cells = _time_cells(table, sensors, origin)
+    column = tables.find_column(table, "trajectory", origin)
+    runs = None if column in (None, *columns) else pd.factorize(table[column])[0]
+    if cells is None:
+        trajectory = None if runs is None else np.r_[0, (np.diff(runs) != 0).cumsum()]
+        return Readings(values, None, trajectory, given)
+
+    time = times.parse_times(cells, origin, step)
+    order = np.lexsort((time,) if runs is None else (time, runs))
+    trajectory = None if runs is None else runs[order] - runs.min()
+    if step is not None:
+        counts = times.steps_between(
+            time[order], step, lambda row: tables.row_name(table, order[row], origin), trajectory
+        )
+        if len(counts) > 1 and counts.min() > 1:
+            note(
+                f"{origin} has no two rows that are one step apart, so the steps between them "
+                f"count as missing. A step is {times.spelled(step, time.dtype.kind == 'M')}."
+            )
+    elif runs is None and len(np.unique(time)) < len(time):
+        # Separate runs, one below the other, which sorting would shuffle together.
+        order = np.arange(len(time))
+    return Readings(values[order], time[order], trajectory, given)
+
+
+def _table(source: Path | pd.DataFrame, names: Sequence[str]) -> tuple[pd.DataFrame, str]:
+    """A row for each step, and what messages call the table."""
+    if isinstance(source, pd.DataFrame):
+        if source.empty:
+            raise FlowUQError("The readings are empty. Give at least one row.")
+        return tables.without_totals(source, "The readings"), "The readings"
+    table = tables.read_table(Path(source), [*names, *_TIME], keep_empty_rows=True)
+    return _steps(table, names, str(source)), str(source)
 
 
 def read_measured(path: Path, time: np.ndarray | None, rows: int) -> pd.DataFrame:
@@ -134,27 +165,6 @@ def _steps(table: pd.DataFrame, names: Sequence[str], origin: str) -> pd.DataFra
         where = tables.row_name(table, end, origin)
         note(f"{where}: empty rows at the end are left out. With a time they would be steps.")
     return table.iloc[:end]
-
-
-def _check_spacing(
-    table: pd.DataFrame, time: np.ndarray, continues: np.ndarray, step: float, origin: str
-) -> None:
-    gaps = np.where(continues, times.intervals(time), step)
-    if (backward := gaps <= 0).any():
-        raise FlowUQError(
-            f"{tables.row_name(table, int(backward.argmax()) + 1, origin)}: the time is not later "
-            "than in the row before. Sort the rows by time, each time once, or tell separate runs "
-            "apart with a trajectory column."
-        )
-    if (off := times.off_step(gaps, step)).any():
-        row, dated = int(off.argmax()), time.dtype.kind == "M"
-        raise FlowUQError(
-            f"{tables.row_name(table, row + 1, origin)}: the time moves on by "
-            f"{times.spelled(gaps[row], dated)}, but the model uses past readings that are "
-            f"{times.spelled(step, dated)} apart (in seconds, if it was trained on dates). Give a "
-            "row for each step, with empty cells where readings are missing, and write times as "
-            "the training data does, or leave the time column out."
-        )
 
 
 def _matching_rows(

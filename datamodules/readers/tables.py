@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from flowuq.commands.console import note
+from flowuq.datamodules import units
 from flowuq.datamodules.readers.numerals import (
     decimal_marks,
     is_missing,
@@ -29,6 +31,10 @@ _SEPARATORS = "\t;,| "
 _HEADER_LINES = 100
 _UNIT = re.compile(r"(.+?)\s*[\[(]([^\[\]]*)[\])]")
 _BRACKETED = re.compile(r"\[.*\]|\(\D.*\)")
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum(me)?|gesamt|mean|average|avg)\W*", re.IGNORECASE)
+_STATISTIC = re.compile(
+    r"(min(imum)?|max(imum)?|median|st\.? ?d\.? ?(d?ev)?|count)\W*", re.IGNORECASE
+)
 _FORMULA = re.compile(r"['=+\-@\t\r]|[#%](\s|$)")
 
 
@@ -84,8 +90,11 @@ def parse_table(
             cells = [""] * width
         elif cells[0] == "#" or (cells[0].startswith("# ") and len(cells) != width):
             continue
-        elif not rows and all(_BRACKETED.fullmatch(cell) for cell in cells if cell):
-            continue  # a row of units
+        elif not rows and len(cells) <= width + 1 and _are_units(cells):
+            header = with_units(header, cells)
+            continue
+        elif len(cells) < width and _TOTAL.fullmatch(cells[0]):
+            cells += [""] * (width - len(cells))
         elif len(cells) < width or any(cells[width:]):
             raise FlowUQError(
                 f"{origin}, line {line + first_line - 1} does not have a cell for each of the "
@@ -93,15 +102,39 @@ def parse_table(
             )
         lines.append(line + first_line - 1)
         rows.append(cells[:width])
-    if not any(map(any, rows)):
-        raise FlowUQError(f"{origin} has no rows below a header. Give it both.")
-
     table = pd.DataFrame(rows, pd.Index(lines, name="line"), header, dtype=object)
+    table = without_totals(table, origin)
+    if not any(map(any, rows[: len(table)])):
+        raise FlowUQError(f"{origin} has no rows below a header. Give it both.")
     if "'" in text:
         table = table.map(_unguarded).rename(columns=_unguarded)
     if "," in text and (separator != "," or '"' in text):
         table.attrs["decimal_marks"] = decimal_marks(rows) or ("," if separator == ";" else "")
     return table
+
+
+def with_units(names: Sequence[str], row: Sequence[str]) -> list[str]:
+    """Headings such as `x [mm]`, from a row of names and a row of units."""
+    bare = [unit[1:-1] if _BRACKETED.fullmatch(unit) else unit for unit in row]
+    return [
+        f"{name} [{unit}]" if name and not is_missing(unit) and not split_unit(name)[1] else name
+        for name, unit in zip(names, [*bare, *[""] * len(names)], strict=False)
+    ]
+
+
+def without_totals(table: pd.DataFrame, origin: str) -> pd.DataFrame:
+    """Leave out the closing rows in which a spreadsheet sums up the others."""
+    end, labels = len(table), []
+    for row in reversed(range(len(table))):
+        cells = [str(cell).strip() for cell in table.iloc[row] if not is_missing(cell)]
+        if cells and not (_TOTAL.fullmatch(cells[0]) or _STATISTIC.fullmatch(cells[0])):
+            break
+        if cells:
+            end, labels = row, [cells[0], *labels]
+    if not any(map(_TOTAL.fullmatch, labels)):
+        return table
+    note(f"{row_name(table, end, origin)}: {listed(labels)} sums up the table, and is left out.")
+    return table.iloc[:end]
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -203,6 +236,17 @@ def _plain_rows(text: str, separator: str, skip: int, width: int) -> np.ndarray 
     except ValueError:
         return None
     return values if values.shape == (len(lines), width) else None
+
+
+def _are_units(cells: list[str]) -> bool:
+    """Whether a row holds no value or time, and some unit. CF's unit for a pure number is 1."""
+    words = [cell for cell in cells if cell != "1" and not is_missing(cell)]
+    if any(re.match(r"[+\-−.,]?\d(?!/\D)", word) for word in words):
+        return False
+    if words and all(map(_BRACKETED.fullmatch, words)):
+        return True
+    # In "m,1,1" the m is a sensor's name.
+    return len(words) > cells.count("1") and any(map(units.is_unit, words))
 
 
 def _bare(heading: object) -> str:

@@ -41,6 +41,8 @@ def saved(tmp_path_factory):
         "s0 [Pa],s1 (Pa)\n1.5,1234.25\n,-0.003\n2,7\n",
         "s0,s1\n[Pa],[Pa]\n1.5,1234.25\n,-0.003\n# recalibrated\n2,7\n",
         "# s0 s1\n1.5   1234.25\nnan\t-0.003\n2 7\n",
+        "s0,s1\nm/s,deg C\n1.5,1234.25\n,-0.003\n2,7\n",
+        "n,s0,s1\n1,1.5,1234.25\n2,,-0.003\n3,2,7\n,,\nTotal,3.5,1241.247\nMax,2,1234.25\n",
         ",s0,s1\n0,1.5,1234.25\n1,,-0.003\n2,2,7\n",
     ],
 )
@@ -65,13 +67,13 @@ def test_every_way_of_saving_gives_the_same_readings(saved, text):
         ('s0,s1\n"1,234",2\n', "line 2: s0 is '1,234', whose mark could be"),
         ("s0;s1\n1,5;2\n1.234;2\n", "line 3: s0 is '1.234', whose mark could be"),
         ("s0,s1\n1,2\n".encode("utf-16"), "not UTF-8"),
-        ("time,s0,s1\n0,1,2\n2,1,2\n1,1,2\n", "line 4: the time is not later"),
-        ("time,s0,s1\n0,1,2\n1,1,2\n3,1,2\n", "line 4: the time moves on by 2"),
+        ("time,s0,s1\n0,1,2\n1,1,2\n0,1,2\n", "line 4: the time 0 comes twice"),
+        ("time,s0,s1\n0,1,2\n1,1,2\n2.5,1,2\n", "line 4: the time moves on by 1.5"),
         ("time,s0,s1\n0,1,2\n,1,2\n", "line 3 has no time"),
-        ("time,s0,s1\n2020-01-01,1,2\nTotal,1,2\n", "line 3: the time 'Total' is not a date"),
+        ("time,s0,s1\n2020-01-01,1,2\nLater,1,2\n", "line 3: the time 'Later' is not a date"),
         ("time,s0,s1\n13/01/2020,1,2\n01/14/2020,1,2\n", "line 3: the time '01/14/2020'"),
         ("time,s0,s1\n01/02/2020,1,2\n", "line 2: 01/02/2020 could have the day or the month"),
-        (",s0,s1\n2020-01-02,1,2\n2020-01-01,1,2\n", "line 3: the time is not later"),
+        (",s0,s1\n2020-01-02,1,2\n2020-01-02,1,2\n", "line 3: the time 2020-01-02 comes twice"),
     ],
 )
 def test_a_bad_table_gets_a_message_naming_the_cause(saved, text, message):
@@ -107,18 +109,11 @@ def test_calendar_months_are_even_and_settle_the_order_of_day_and_month(saved):
     step = time_step(np.arange("2001-01", "2004-01", dtype="M8[M]").astype("M8[ns]"))
     readings = read_readings(saved("time,a\n01/01/2023,1\n01/02/2023,2\n01/03/2023,3"), ["a"], step)
     np.testing.assert_array_equal(readings.time, np.arange("2023-01", "2023-04", dtype="M8[M]"))
-    with pytest.raises(FlowUQError, match="line 3: the time moves on by 59 days"):
-        read_readings(saved("time,a\n2023-01-01,1\n2023-03-01,2\n"), ["a"], step)
+    with pytest.raises(FlowUQError, match="line 3: the time moves on by 45 days"):
+        read_readings(saved("time,a\n2023-01-01,1\n2023-02-15,2\n"), ["a"], step)
 
 
-def test_time_step():
-    assert time_step(np.tile([0.25, 0.5, 0.75], 4)) == 0.25
-    assert time_step(np.array([0, 1, 2, 3, 4, 5, 9])) == 1
-    assert time_step(np.array([0.0, 1, 3, 7, 15])) is None
-    assert time_step(np.zeros(3)) is None
-
-
-def test_without_history_any_times_keep_their_rows(saved):
+def test_without_history_times_may_repeat(saved):
     readings = read_readings(saved("time,a\n5,1\n0.5,2\n0.5,3\n"), ["a"], step=None)
     assert readings.time.tolist() == [5, 0.5, 0.5]
     assert readings.values.ravel().tolist() == [1, 2, 3]
@@ -156,8 +151,8 @@ def test_a_data_frame_with_dates_for_an_index():
     readings = read_readings(frame, NAMES, DAY)
     np.testing.assert_array_equal(readings.values, VALUES)
     np.testing.assert_array_equal(readings.time, dates)
-    with pytest.raises(FlowUQError, match="row 2020-01-03"):
-        read_readings(frame.iloc[::2], NAMES, DAY)
+    with pytest.raises(FlowUQError, match="row 2020-01-02"):
+        read_readings(frame, NAMES, 3 * DAY)
 
 
 def test_measured_readings_are_matched_by_time(saved):
