@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from flowuq.datamodules.fills import codes_in, is_known
+from flowuq.datamodules.fills import Missing, clean, is_known
 from flowuq.datamodules.layout import Layout
+from flowuq.datamodules.record import Record
 from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks
 from flowuq.schema.settings import Settings
@@ -59,6 +60,8 @@ class Snapshots:
     """(points,) boolean: where automatic placement may put sensors."""
     rest_level: float | None = None
     """The undisturbed value. Declaring it adds the normalised L1 error to the metrics."""
+    numbered: bool = False
+    """Whether `time` only counts the snapshots, or is taken from their files' names."""
 
     @property
     def readable(self) -> "Snapshots":
@@ -76,23 +79,27 @@ class Snapshots:
         fields: Mapping[str, xr.DataArray],
         axes: Sequence[str] | None = None,
         mask: Callable[[Layout], np.ndarray] | None = None,
+        missing: Missing = None,
     ) -> "Snapshots":
         """Gather variables over (time, *space), time first, reading lazy arrays in chunks.
 
-        A point that is never finite is masked. `axes` names the coordinates that locate a
-        point; the default is the spatial dimensions. `mask` gives the columns of a layout to
-        keep, (points,) boolean. Add the rest with `dataclasses.replace`.
+        Codes and wild values become gaps, as `missing` says, and a point without any value is
+        masked. `axes` names the coordinates that locate a point; the default is the spatial
+        dimensions. `mask` gives the columns of a layout to keep, (points,) boolean. Add the rest
+        with `dataclasses.replace`.
         """
-        gathered = cls._gathered(fields, axes, mask, dict.fromkeys(fields, ()))
-        columns = map(gathered.layout.columns, range(len(fields)))
-        codes = {
-            name: codes_in(gathered.values[:, own], name)
-            for name, own in zip(fields, columns, strict=True)
-        }
-        if not any(codes.values()):
-            return gathered
-        del gathered
-        return cls._gathered(fields, axes, mask, codes)
+        whole = cls._gathered(fields, axes, mask)
+        records = [Record.of(whole.values, whole.layout, index) for index in range(len(fields))]
+        kept = [clean(record, missing) for record in records]
+        for record, columns in zip(records, kept, strict=True):
+            if columns.size and not columns.any():
+                raise FlowUQError(f"{record.name} holds only codes. Choose another variable.")
+        if (keep := np.concatenate(kept)).all():
+            return whole
+        values = allocate((len(whole.values), int(keep.sum())), whole.values.dtype)
+        for chunk in row_chunks(*whole.values.shape):
+            values[chunk] = whole.values[chunk].compress(keep, axis=1)
+        return cls(values, _keeping(whole.layout, keep), whole.time)
 
     @classmethod
     def _gathered(
@@ -100,7 +107,6 @@ class Snapshots:
         fields: Mapping[str, xr.DataArray],
         axes: Sequence[str] | None,
         mask: Callable[[Layout], np.ndarray] | None,
-        codes: Mapping[str, Sequence[float]],
     ) -> "Snapshots":
         first = next(iter(fields.values()))
         rows, time_dim, space = len(first), first.dims[0], first.dims[1:]
@@ -108,7 +114,7 @@ class Snapshots:
         valid = np.zeros((len(fields), cells), dtype=bool)
         for seen, (name, field) in zip(valid, fields.items(), strict=True):
             for chunk in row_chunks(rows, cells):
-                seen |= is_known(field[chunk].values, codes[name]).reshape(-1, cells).any(axis=0)
+                seen |= is_known(field[chunk].values).reshape(-1, cells).any(axis=0)
                 if seen.all():
                     break
             if not seen.any():
@@ -129,21 +135,25 @@ class Snapshots:
             units=tuple(str(field.attrs.get("units", "")) for field in fields.values()),
         )
         if mask:
-            valid[valid] = mask(layout)
-            layout = replace(
-                layout, valid=layout.valid.copy(data=valid.reshape(layout.valid.shape))
-            )
+            layout = _keeping(layout, mask(layout))
+            valid = layout.valid.values.reshape(valid.shape)
 
         dtype = np.result_type(np.float32, *(field.dtype for field in fields.values()))
         values = allocate((rows, int(valid.sum())), dtype)
-        for index, (name, field) in enumerate(fields.items()):
+        for index, field in enumerate(fields.values()):
             seen = valid[index]
             for chunk in row_chunks(rows, cells):
                 block = field[chunk].values.reshape(-1, cells)
                 kept = values[chunk, layout.columns(index)]
                 kept[:] = block if seen.all() else block.compress(seen, axis=1)
-                kept[~is_known(kept, codes[name])] = np.nan
+                kept[~is_known(kept)] = np.nan
         return cls(values, layout, first[time_dim].values)
+
+
+def _keeping(layout: Layout, columns: np.ndarray) -> Layout:
+    valid = layout.valid.values.copy()
+    valid[valid] = columns
+    return replace(layout, valid=layout.valid.copy(data=valid))
 
 
 def check_size(origin: str, rows: int, points: int) -> None:

@@ -7,6 +7,7 @@ dataset:
   time_dim: null         # the dimension that is time, by name or by axis number
   coords: null           # the variables, columns or .npy files that locate the points
   mask: null             # a file that is non-zero at the points to use
+  missing: null          # the codes for missing values, or `none`; null finds them
   sensor_variable: null  # what the sensors read, if it is not the field itself
   readings: null         # a table of measured readings to train on, a column for each sensor
   trajectories: null     # `files` if each file is a run, or the dimension that counts runs

@@ -10,7 +10,7 @@ import pandas as pd
 
 from flowuq.commands.console import note
 from flowuq.datamodules import times
-from flowuq.datamodules.fills import without_codes
+from flowuq.datamodules.fills import Missing, cleaned
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.numerals import is_missing
 from flowuq.datamodules.units import contradicts
@@ -92,7 +92,9 @@ def _table(source: Path | pd.DataFrame, names: Sequence[str]) -> tuple[pd.DataFr
     return _steps(table, names, str(source)), str(source)
 
 
-def read_measured(path: Path, time: np.ndarray | None, rows: int) -> pd.DataFrame:
+def read_measured(
+    path: Path, time: np.ndarray | None, rows: int, missing: Missing = None
+) -> pd.DataFrame:
     """Recorded readings to train on: every numeric column, with a row for each of `rows` snapshots.
 
     Rows are matched to `time` where the table has times too, so it may be longer or finer than
@@ -106,7 +108,7 @@ def read_measured(path: Path, time: np.ndarray | None, rows: int) -> pd.DataFram
     if not columns:
         raise FlowUQError(f"{origin} has no column of numbers. Give it one for each sensor.")
     measured = pd.DataFrame(
-        {c: without_codes(tables.numbers(table, c, origin), f"{origin}: {c}") for c in columns}
+        {c: cleaned(tables.numbers(table, c, origin), f"{origin}: {c}", missing) for c in columns}
     )
     if cells is not None and time is not None:
         recorded = times.parse_times(cells, origin, times.time_step(time))

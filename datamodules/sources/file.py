@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ class File(Source):
     time_dim: StrictInt | str | None
     coords: str | list[str] | None
     mask: str | None
+    missing: float | list[float] | Literal["none"] | None
     sensor_variable: str | list[str] | None
     readings: str | None
     trajectories: StrictInt | str | None
@@ -38,7 +40,8 @@ class File(Source):
                 "dataset=file needs data. Set dataset.path to a file, folder or glob."
             )
 
-    def load(self) -> Snapshots:
+    def load(self, asked_as: Literal["key", "option", "argument"] = "key") -> Snapshots:
+        """`asked_as` is how questions spell the keys."""
         from flowuq.datamodules.readers import fields as readers
 
         path = str(self.path)
@@ -48,7 +51,13 @@ class File(Source):
         steady = parameters is not None and self.trajectories is None
         cases = len(parameters) if parameters is not None and steady else None
         choices = readers.Choices(
-            self.variable, self.time_dim, self.coords, self.trajectories, cases
+            self.variable,
+            self.time_dim,
+            self.coords,
+            self.trajectories,
+            cases,
+            asked_as=asked_as,
+            missing=self.missing,
         )
         mask = partial(readers.read_mask, self.mask) if self.mask else None
         snapshots = readers.read_fields(path, choices, mask)
@@ -80,7 +89,7 @@ class File(Source):
         if self.readings:
             counted = np.array_equal(snapshots.time, np.arange(rows))
             time = None if counted or runs > 1 else snapshots.time
-            measured = read_measured(Path(self.readings), time, rows)
+            measured = read_measured(Path(self.readings), time, rows, self.missing)
         return replace(
             snapshots,
             parameters=parameters,

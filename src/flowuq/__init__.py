@@ -7,16 +7,18 @@ from flowuq.errors import FlowUQError
 
 if TYPE_CHECKING:
     from flowuq.api import fit, place_sensors
+    from flowuq.datamodules.sources.read import read
     from flowuq.inference.surrogate import Surrogate, load
     from flowuq.polars.prediction import polar
 
-__all__ = ["FlowUQError", "Surrogate", "fit", "load", "place_sensors", "polar"]
+__all__ = ["FlowUQError", "Surrogate", "fit", "load", "place_sensors", "polar", "read"]
 
 # Imported on first use, so that `import flowuq` does not wait for PyTorch.
 _HOMES = {
     "fit": "flowuq.api",
     "place_sensors": "flowuq.api",
     "polar": "flowuq.polars.prediction",
+    "read": "flowuq.datamodules.sources.read",
     "Surrogate": "flowuq.inference.surrogate",
     "load": "flowuq.inference.surrogate",
 }

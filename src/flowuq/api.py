@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from flowuq.datamodules.fills import Missing
 from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.datamodules.sensors import Sensors, locate, read_sensors
 from flowuq.datamodules.snapshots import Snapshots, Symmetries
@@ -30,6 +31,7 @@ def fit(
     history: int | None = None,
     time_dim: int | str | None = None,
     trajectories: int | str | None = None,
+    missing: Missing = None,
     symmetries: Mapping[str, Sequence[str]] | None = None,
     seed: int = 0,
     overrides: Sequence[str] = (),
@@ -40,7 +42,7 @@ def fit(
     `noise` is their standard deviation in the data's units. `overrides` are settings as
     `train.py` takes them, such as "task=forecast".
     """
-    snapshots = _snapshots(data, time_dim, trajectories)
+    snapshots = _snapshots(data, time_dim, trajectories, missing)
     if symmetries:
         snapshots = replace(
             snapshots, symmetries=config.build(symmetries, "symmetries", Symmetries)
@@ -64,13 +66,14 @@ def place_sensors(
     min_distance: float = 0.0,
     noise: float = 0.0,
     time_dim: int | str | None = None,
+    missing: Missing = None,
     seed: int = 0,
 ) -> pd.DataFrame:
     """A table of `count` sensors, the kept ones first and the rest in order of choice.
 
     `allowed` has the shape of one snapshot and is true where sensors may go.
     """
-    snapshots = _snapshots(data, time_dim)
+    snapshots = _snapshots(data, time_dim, missing=missing)
     layout = snapshots.layout
     if allowed is not None:
         snapshots = replace(snapshots, sensor_region=layout.columns_of(allowed))
@@ -86,12 +89,15 @@ def place_sensors(
 
 
 def _snapshots(
-    data: Data, time_dim: int | str | None, trajectories: int | str | None = None
+    data: Data,
+    time_dim: int | str | None,
+    trajectories: int | str | None = None,
+    missing: Missing = None,
 ) -> Snapshots:
     return (
         data
         if isinstance(data, Snapshots)
-        else from_xarray(data, time_dim, trajectories=trajectories)
+        else from_xarray(data, time_dim, trajectories=trajectories, missing=missing)
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from flowuq.commands.console import note
+from flowuq.datamodules.fills import Missing, UnclearCode
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.readers.fields import formats, frames, paths, series, text
 from flowuq.datamodules.readers.fields.choices import Choices, unnamed
@@ -37,12 +38,15 @@ def from_xarray(
     variable: str | Sequence[str] | None = None,
     coords: str | Sequence[str] | None = None,
     trajectories: int | str | None = None,
+    missing: Missing = None,
 ) -> Snapshots:
     """Snapshots of data in memory or opened lazily. The arguments are `dataset=file`'s keys.
 
     A Dataset gives all of its fields unless `variable` names some.
     """
-    choices = Choices(variable, time_dim, coords, trajectories, asked_as="argument")
+    choices = Choices(
+        variable, time_dim, coords, trajectories, asked_as="argument", missing=missing
+    )
     if isinstance(data, xr.Dataset):
         dataset = data.assign_attrs(origin="The dataset")
         choices = replace(choices, variable=variable or likely_fields(dataset, choices))
@@ -151,7 +155,10 @@ def _snapshots(
 
     rows = series.timeline(first, numbers, choices)
     fields = {name: series.joined(parts, rows, like) for name, parts in pieces.items()}
-    snapshots = Snapshots.from_fields(fields, like.axes, mask)
+    try:
+        snapshots = Snapshots.from_fields(fields, like.axes, mask, choices.missing)
+    except UnclearCode as doubt:
+        raise choices.ask(doubt.finding, "missing", [doubt.code, "none"]) from None
     if any(snapshots.layout.valid[axis].isnull().any() for axis in like.axes) and not (
         np.isfinite(snapshots.layout.positions).all()
     ):
@@ -159,4 +166,5 @@ def _snapshots(
             f"{like.origin} has values at points whose {listed(like.axes)} are missing. "
             "Fill in the coordinates, or mask those points."
         )
-    return replace(snapshots, trajectory=rows.run) if rows.run.any() else snapshots
+    trajectory = rows.run if rows.run.any() else None
+    return replace(snapshots, trajectory=trajectory, numbered=rows.numbered)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from flowuq.datamodules.fills import Missing
 from flowuq.errors import FlowUQError
 
 
@@ -30,6 +31,7 @@ class Choices:
     """Whether an array may do without a time axis, as a mask or one file of many may."""
     asked_as: Literal["key", "option", "argument"] = "key"
     """How messages spell a choice: `dataset.time_dim=0`, `--time-dim 0` or `time_dim=0`."""
+    missing: Missing = None
 
     @property
     def variables(self) -> list[str]:

@@ -12,7 +12,7 @@ import xarray as xr
 from flowuq.commands.console import progress
 from flowuq.datamodules import times
 from flowuq.datamodules.readers import tables
-from flowuq.datamodules.readers.fields import formats, names, paths, text, variables, vtk
+from flowuq.datamodules.readers.fields import formats, names, text, variables, vtk
 from flowuq.datamodules.readers.fields.choices import Choices
 from flowuq.datamodules.readers.fields.series import same_places
 from flowuq.datamodules.snapshots import allocate, check_size
@@ -54,8 +54,6 @@ def gather(files: Sequence[Path], choices: Choices) -> xr.Dataset:
 
     if time is None and None not in stamps and (rows == 1 or len(set(stamps)) > 1):
         time = np.array(stamps)
-    if time is None and len(files) == rows:
-        time = paths.step_times(files)
     axes = [axis for axis, kept in zip(columns.axes, points.varying, strict=True) if kept]
     space = axes[::-1] if points.ticks else ["point"]
     places = points.ticks or list(points.positions[:, points.varying].T)

@@ -26,6 +26,8 @@ class Timeline:
     step: np.ndarray
     run: np.ndarray
     time: np.ndarray
+    numbered: bool
+    """Whether the files record no times."""
 
 
 def timeline(pieces: Sequence[Piece], numbers: np.ndarray | None, choices: Choices) -> Timeline:
@@ -34,15 +36,16 @@ def timeline(pieces: Sequence[Piece], numbers: np.ndarray | None, choices: Choic
     step = np.concatenate([np.arange(part.steps) for part in pieces])
     run = np.array([part.run for part in pieces])[piece]
     if choices.cases is not None:
-        return Timeline(piece, step, np.arange(len(step)), np.zeros(len(step)))
+        return Timeline(piece, step, np.arange(len(step)), np.zeros(len(step)), True)
 
     time = _recorded(pieces)
+    numbered = time is None
     if time is None and numbers is not None and len(numbers) == len(step) and not run.any():
         time = numbers
     order = np.argsort(run, kind="stable") if time is None else np.lexsort((time, run))
     piece, step, run = piece[order], step[order], run[order]
     if time is None:
-        return Timeline(piece, step, run, np.arange(len(run)) - np.searchsorted(run, run))
+        return Timeline(piece, step, run, np.arange(len(run)) - np.searchsorted(run, run), True)
 
     time = time[order]
     gaps, within = times.intervals(time), np.diff(run) == 0
@@ -60,7 +63,7 @@ def timeline(pieces: Sequence[Piece], numbers: np.ndarray | None, choices: Choic
             f"{pieces[piece[row + 1]].origin}: times are not evenly spaced ({time[row]} comes "
             f"before {time[row + 1]}). A model that uses past readings treats the steps as equal."
         )
-    return Timeline(piece, step, run, time)
+    return Timeline(piece, step, run, time, numbered)
 
 
 def joined(pieces: Sequence[Piece], rows: Timeline, like: Piece) -> xr.DataArray:

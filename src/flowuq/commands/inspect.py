@@ -4,9 +4,7 @@ import argparse
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,9 +13,9 @@ from flowuq.numerics.chunks import row_chunks
 
 if TYPE_CHECKING:
     from flowuq.datamodules.layout import Layout
-    from flowuq.datamodules.readers.fields import Choices
     from flowuq.datamodules.snapshots import Snapshots
 
+KEYS = ("variable", "time_dim", "coords", "mask", "missing", "trajectories")
 SHOWN_RANKS = (1, 2, 3, 5, 10, 20, 50, 100)
 MOST_SPECTRUM_POINTS = 20_000
 
@@ -28,6 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--time-dim", help="the dimension that is time, by name or axis number")
     parser.add_argument("--coords", type=_names, help="what locates the points, with commas")
     parser.add_argument("--mask", help="a file that is non-zero at the points to use")
+    parser.add_argument(
+        "--missing", type=_codes, help="the codes for missing values, with commas, or `none`"
+    )
     parser.add_argument("--trajectories", help="`files`, or the dimension that counts runs")
 
 
@@ -35,24 +36,10 @@ def run(options: argparse.Namespace) -> None:
     from flowuq.datamodules.problem import FEWEST_EXAMPLES
     from flowuq.datamodules.readers import fields as readers
     from flowuq.datamodules.readers import tables
+    from flowuq.datamodules.sources.read import read_snapshots
 
-    choices = readers.Choices(
-        options.variable, options.time_dim, options.coords, options.trajectories, asked_as="option"
-    )
-    mask = partial(readers.read_mask, options.mask) if options.mask else None
-    every: list[str] = []
-    try:
-        snapshots = readers.read_fields(options.data, choices, mask)
-    except readers.Undecided as question:
-        if question.key != "variable" or options.variable:
-            raise
-        every = [str(name) for name in question.options]
-        try:
-            snapshots = readers.read_fields(options.data, replace(choices, variable=every), mask)
-        except FlowUQError:  # they do not go together, so one has to be chosen first
-            raise question from None
-        choices = replace(choices, variable=every[:1])
-
+    keys = {key: value for key in KEYS if (value := getattr(options, key)) is not None}
+    snapshots, every = read_snapshots(options.data, keys, "option")
     print(tables.listed(readers.data_files(options.data), 1))
     for heading, text in _description(snapshots):
         print(f"  {heading:<10}{text}")
@@ -60,11 +47,19 @@ def run(options: argparse.Namespace) -> None:
         print(f"\nTraining needs {FEWEST_EXAMPLES} snapshots besides any for testing. With more:")
     else:
         print(f"\nTo train{f' on {every[0]} (or {tables.listed(every[1:])})' if every else ''}:")
-    print(f"  {_train_command(options, choices, len(snapshots.time))}")
+    keys |= {"variable": every[:1]} if every else {}
+    print(f"  {_train_command(options.data, keys, len(snapshots.time))}")
 
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.removeprefix("[").removesuffix("]").split(",")]
+
+
+def _codes(text: str) -> list[float] | str:
+    try:
+        return "none" if text.casefold() == "none" else [float(code) for code in _names(text)]
+    except ValueError:
+        raise argparse.ArgumentTypeError("give numbers with commas, or none") from None
 
 
 def _description(snapshots: "Snapshots") -> Iterator[tuple[str, str]]:
@@ -134,24 +129,19 @@ def _spectrum(values: np.ndarray, name: str) -> Iterator[tuple[str, str]]:
     yield "", "variance" + "".join(f"{share[rank - 1]:>8.1%}" for rank in ranks)
 
 
-def _train_command(options: argparse.Namespace, choices: "Choices", rows: int) -> str:
+def _train_command(path: str, keys: dict[str, Any], rows: int) -> str:
     from flowuq.datamodules.problem import FEWEST_EXAMPLES
     from flowuq.experiment.config import quoted
 
-    def value(names: list[str]) -> str:
-        words = [
-            name if re.fullmatch(r"[A-Za-z][\w:/]*", name, re.A) else quoted(name) for name in names
-        ]
+    def value(items: list[str | float]) -> str:
+        plain = re.compile(r"[A-Za-z][\w:/]*", re.A).fullmatch
+        words = [quoted(i) if isinstance(i, str) and not plain(i) else str(i) for i in items]
         return f"[{','.join(words)}]" if len(words) > 1 else "".join(words)
 
     settings = {
         "dataset": "file",
-        "dataset.path": options.data,
-        "dataset.variable": value(choices.variables),
-        "dataset.time_dim": options.time_dim,
-        "dataset.coords": value(choices.coordinates),
-        "dataset.mask": options.mask,
-        "dataset.trajectories": options.trajectories,
+        "dataset.path": path,
+        **{f"dataset.{k}": value(v) if isinstance(v, list) else v for k, v in keys.items()},
         "split.test": "0" if FEWEST_EXAMPLES <= rows < 1.25 * FEWEST_EXAMPLES else None,
     }
     return shlex.join(["flowuq", "train", *(f"{k}={v}" for k, v in settings.items() if v)])
