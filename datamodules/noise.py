@@ -1,6 +1,7 @@
 """Sensor noise."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +11,9 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from flowuq.datamodules.examples import Frames
+from flowuq.datamodules.readers import tables
 from flowuq.datamodules.snapshots import Snapshots
+from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks
 from flowuq.schema.settings import Settings
 
@@ -42,3 +45,16 @@ class Noise(Settings):
         if self.kind == "gaussian":
             return torch.randn(shape, generator=generator)
         return (torch.rand(shape, generator=generator) - 0.5) * math.sqrt(12)
+
+
+def by_sensor(noise: Mapping[str, float], sensors: Sequence[str]) -> np.ndarray:
+    """(sensors,): each one's entry in `noise`, or zero. Names match as headings do."""
+    values, plain = np.zeros(len(sensors), dtype=object), [tables.plain(name) for name in sensors]
+    for name, value in noise.items():
+        if tables.plain(name) not in plain:
+            raise FlowUQError(
+                f"The noise names {name}, but the sensors are {tables.listed(sensors)}. "
+                "Name some of those."
+            )
+        values[sensors.index(name) if name in sensors else plain.index(tables.plain(name))] = value
+    return values

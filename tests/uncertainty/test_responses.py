@@ -6,8 +6,10 @@ import torch
 import xarray as xr
 
 import flowuq
+from flowuq.datamodules.examples import Inputs
 from flowuq.inference import surrogate
-from flowuq.uncertainty.sensing import Gaussian
+from flowuq.uncertainty.gaussian import Gaussian
+from flowuq.uncertainty.windows import WindowModel
 
 
 @pytest.fixture(scope="module")
@@ -83,16 +85,19 @@ def test_a_stream_matches_the_batch(case):
             np.testing.assert_allclose(field[name], batch[name][row], rtol=1e-5)
 
 
-def test_plausible_readings_have_the_conditional_mean():
+def test_conditioned_windows_have_the_conditional_mean_and_covariance():
     covariance = np.array([[2.0, 1.2, 0.3], [1.2, 1.5, 0.5], [0.3, 0.5, 1.0]])
     variances, axes = torch.linalg.eigh(torch.tensor(covariance))
+    window, noise = torch.tensor([[[1.0, np.nan, -2.0]]]).double(), torch.tensor([0.5, 0, 0])
     gaussian = Gaussian(torch.zeros(3).double(), axes.T, variances, 1e-9)
-    draws = gaussian.plausible(
-        torch.tensor([[1.0, np.nan, -2.0]]).double(), torch.tensor([0.5, 0, 0]).double()
-    )
+    model = WindowModel(gaussian, Inputs(window, torch.ones(1), torch.empty(1, 0)), 1.0)
+    poor = window[0].isnan(), noise.double()
     seen = [0, 2]
     gain = covariance[:, seen] @ np.linalg.inv(covariance[seen][:, seen] + np.diag([0.5, 0]))
-    np.testing.assert_allclose(draws[0].mean(0), gain @ [1, -2], atol=1e-10)
+    np.testing.assert_allclose(model.conditioned(window, *poor)[0, 0], gain @ [1, -2], atol=1e-10)
+    errors = model.errors(*poor)[:, 0].numpy()
+    expected = covariance - gain @ covariance[seen]
+    np.testing.assert_allclose(errors.T @ errors / len(errors), expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("model", ["gp", "mdn"])
@@ -104,7 +109,7 @@ def test_results_do_not_depend_on_how_rows_are_batched(
     readings = read_at(flow[100:], sensor_table)
     readings.iloc[[4, 30], 1] = np.nan
     whole = trained.predict(readings)
-    small = {"POOR_BATCH_ROWS": 7, "LARGEST_CHUNK_VALUES": 100 * trained.shape.width}
+    small = {"BATCH_ROWS": 7, "LARGEST_CHUNK_VALUES": 100 * trained.shape.width}
     for name, value in small.items():
         monkeypatch.setattr(surrogate, name, value)
     xr.testing.assert_allclose(trained.predict(readings), whole, rtol=1e-4)

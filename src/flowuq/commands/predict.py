@@ -15,12 +15,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--out", type=Path, required=True, help="the NetCDF file to write")
     parser.add_argument(
-        "--noise", type=float, metavar="STD", help="the readings' noise, in their units"
+        "--noise",
+        type=noise_option,
+        metavar="STD",
+        help="the readings' noise in their units, if you know it: 0.1, or a=0.1,b=20 by sensor",
     )
     parser.add_argument(
         "--samples", type=int, default=0, metavar="N", help="add N coherent fields for each row"
     )
     add_model_options(parser)
+
+
+def noise_option(text: str) -> float | dict[str, float]:
+    try:
+        if "=" not in text:
+            return float(text)
+        pairs = (each.rpartition("=") for each in text.split(","))
+        return {name.strip(): float(std) for name, _, std in pairs}
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is neither a number, such as 0.1, nor one for each sensor, as in a=0.1,b=20"
+        ) from None
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:

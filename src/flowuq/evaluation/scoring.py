@@ -56,7 +56,8 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
     surrogate, problem = training.surrogate, training.problem
     examples = _every(recipe.task.examples(test, training.sensors), recipe.task.test_stride())
     series, noise = _noisy(examples.series, problem)
-    rows, outside = examples.asked, surrogate.outside_training(series, noise)[examples.asked]
+    checked, rows = surrogate.checked(series, noise), examples.asked
+    outside = checked.outside[rows]
     scores = Scores(surrogate.row_scaling.centre)
     extras = list(_extra_scores(problem, test))
     time = None if series.time is None else series.time[rows.numpy()]
@@ -64,7 +65,7 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
     for name, labels in examples.labels.items():
         results.coords[name] = (examples.row_name, labels[rows.numpy()])
     with results:
-        for chunk, prediction in surrogate.distributions(series, noise, rows):
+        for chunk, prediction in surrogate.predictions(checked, rows):
             truth = examples.truth(chunk)
             scores.add(prediction, truth)
             stored = {"truth": truth}
@@ -151,7 +152,7 @@ def _gappy_baseline(
     baseline = assemble(training.problem, fit, training.surrogate.novelty)
     square = sum(
         float((prediction.mean - examples.truth(chunk)).square().nansum())
-        for chunk, prediction in baseline.distributions(series, rows=examples.asked)
+        for chunk, prediction in baseline.predictions(baseline.checked(series), examples.asked)
     )
     return _against_mean(
         scores, math.sqrt(square / (float(scores.sums["square_fluctuation"].sum()) or math.nan))

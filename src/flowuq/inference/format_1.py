@@ -1,7 +1,15 @@
 """The migration from format 1, whose models name each class by the path that it then had."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
+
+import torch
+from torch import Tensor
+
+from flowuq.datamodules.examples import Inputs
+from flowuq.uncertainty.gaussian import Gaussian
+from flowuq.uncertainty.windows import EXAMPLES, WindowModel
 
 Fields = dict[str, Any]
 
@@ -16,7 +24,7 @@ TAG_OF_PATH = {
     "flowuq.uncertainty.calibration:UniformCalibration": "uniform_calibration",
     "flowuq.uncertainty.distribution:Distribution": "distribution",
     "flowuq.uncertainty.tails:Tails": "tails",
-    "flowuq.uncertainty.sensing:Gaussian": "gaussian",
+    "flowuq.uncertainty.sensing:Gaussian": "window_model",
     "flowuq.uncertainty.sensing:Novelty": "novelty",
     "flowuq.models.reduced:Basis": "basis",
     "flowuq.models.stack:Stack": "blended_experts",
@@ -57,4 +65,49 @@ def _blended_experts(fields: Fields) -> Fields:
     return fields
 
 
-_UPGRADES: dict[str, Callable[[Fields], Fields]] = {"blended_experts": _blended_experts}
+def _window_model(fields: Fields) -> Fields:
+    """Every Gaussian becomes one of these. Its owner completes it, or takes the Gaussian out."""
+    gap_factor = fields.pop("gap_factor")
+    return {"usual": Gaussian(**fields), "examples": None, "gap_factor": gap_factor}
+
+
+def _novelty(fields: Fields) -> Fields:
+    return fields | {"usual": fields["usual"].usual}
+
+
+def _surrogate(fields: Fields) -> Fields:
+    if fields["windows"]:
+        fields["windows"] = _with_examples(fields["windows"], fields)
+    return fields | {"sensor_units": ("",) * len(fields["sensor_names"])}
+
+
+def _with_examples(model: WindowModel, surrogate: Fields) -> WindowModel:
+    """No training windows were kept. Carrying the last readings on gives some like them."""
+    usual, sensors = model.usual, len(surrogate["sensor_names"])
+    lags = len(usual.mean) // sensors
+    depth = torch.full((EXAMPLES,), lags)
+    parameters = usual.mean.new_zeros(EXAMPLES, len(surrogate["parameter_names"]))
+
+    def holding(windows: Tensor) -> WindowModel:
+        return replace(model, examples=Inputs(windows.view(-1, lags, sensors), depth, parameters))
+
+    normal = torch.randn(EXAMPLES, len(usual.axes), generator=torch.Generator().manual_seed(0))
+    drawn = holding(usual.mean + normal * usual.variances.sqrt() @ usual.axes)
+    if (tail := surrogate["tail"]) is None:
+        return drawn
+    past = surrogate["reading_scaling"](tail.readings).nan_to_num().flip(0)
+    newest = (torch.arange(lags) == 0)[:, None].expand(lags, sensors)
+    windows = []
+    for _ in range(4 * EXAMPLES):
+        window = torch.cat([past[:1], past[: lags - 1]])[None]
+        past = drawn.conditioned(window, newest, past.new_zeros(sensors))[0]
+        windows.append(past)
+    return holding(torch.stack(windows[::4]))
+
+
+_UPGRADES: dict[str, Callable[[Fields], Fields]] = {
+    "blended_experts": _blended_experts,
+    "novelty": _novelty,
+    "surrogate": _surrogate,
+    "window_model": _window_model,
+}

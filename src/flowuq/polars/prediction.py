@@ -14,7 +14,8 @@ from flowuq.datamodules.airfoils.polars import first_fault
 from flowuq.datamodules.examples import Series
 from flowuq.datamodules.readers.airfoils.coordinates import load_airfoil
 from flowuq.errors import FlowUQError
-from flowuq.inference.surrogate import Surrogate, check_options, load
+from flowuq.inference.given import check_options
+from flowuq.inference.surrogate import Surrogate, load
 from flowuq.models.pgml.predictor import GuidedPredictor
 from flowuq.numerics.threads import single_threaded
 from flowuq.polars.cases import POINTS, Cases
@@ -43,7 +44,7 @@ def polar(
     degrees, broadcast against each other. `run` is a model of your own in place of the shipped
     one, and `level` is the probability between `_lower` and `_upper`.
     """
-    check_options(level, None, 0)
+    check_options(level)
     reynolds, angles = _conditions(re, alpha)
     given = load_airfoil(airfoil)
     outline = repanel(given, POINTS - 1)

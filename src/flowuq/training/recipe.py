@@ -23,7 +23,9 @@ from flowuq.numerics.sampling import stratified_indices
 from flowuq.placement.plan import SensorPlan
 from flowuq.schema.settings import Settings
 from flowuq.trainer import Trainer
-from flowuq.uncertainty.sensing import MOST_ROWS, Gaussian, Novelty
+from flowuq.uncertainty.gaussian import MOST_ROWS
+from flowuq.uncertainty.novelty import Novelty
+from flowuq.uncertainty.windows import WindowModel
 
 FILLING_LAGS = 24
 
@@ -104,12 +106,13 @@ def assemble(problem: Problem, fit: Fit, novelty: OutsideTraining | None = None)
             lags = max(lags, min(FILLING_LAGS, longest_history(problem)))
         rows = (problem.depth >= lags).nonzero()[:, 0]
         inputs = problem.inputs(lags, rows[stratified_indices(len(rows), MOST_ROWS)], generator)
-        windows = Gaussian.of_windows(inputs.windows)
+        windows = WindowModel.fit(inputs)
     if problem.in_time and lags > 1:
         noisy = series.readings + (noise * problem.reading_scaling.unit).numpy()
         tail = Series(noisy, series.parameters, series.time)[1 - lags :]
     return Surrogate(
         sensor_names=problem.sensors.names,
+        sensor_units=problem.sensors.units(problem.snapshots),
         parameter_names=examples.parameter_names,
         shape=OutputLayout(
             examples.layout, examples.steps, examples.row_name, problem.modes is not None

@@ -1,0 +1,142 @@
+"""What a model remembers of the readings so far. A batch is one step of it, a stream many."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowuq.commands.console import note
+from flowuq.datamodules import times
+from flowuq.datamodules.examples import Inputs, Series
+from flowuq.datamodules.fills import is_code
+from flowuq.inference.given import NoiseLike, noise_std
+from flowuq.uncertainty.novelty import Novelty
+
+if TYPE_CHECKING:
+    from flowuq.inference.surrogate import Surrogate
+
+# Standardised readings are held within this, so that absurd ones still give finite numbers.
+LARGEST_READING = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    """Rows of readings, with the steps behind them and what the checks made of them."""
+
+    series: Series
+    """The rows as they were given."""
+    steps: Tensor
+    """(steps, sensors), standardised: earlier readings, then the rows. NaN where missing."""
+    depth: Tensor
+    """(steps,): how many steps of the same run end at each."""
+    places: Tensor
+    """(rows,): where each row is among the steps."""
+    parameters: Tensor
+    """(rows, parameters), standardised."""
+    noise: Tensor
+    """(rows, sensors), standardised: the variance beyond that of training, as known by then."""
+    outside: Tensor
+    """(rows,): whether the row, with its history, is unlike any in training."""
+
+    def inputs(self, rows: Tensor, lags: int) -> Inputs:
+        """The windows that end at `rows`, NaN where a reading is missing."""
+        none = self.steps[:, :0]
+        windows = Inputs.gather(self.steps, self.depth, none, self.places[rows], lags)
+        return replace(windows, parameters=self.parameters[rows])
+
+    def explain(self) -> None:
+        """Say what the checks changed."""
+
+
+class History:
+    """Takes rows in order of time, any number at once, with the same result."""
+
+    def __init__(self, surrogate: "Surrogate", noise: NoiseLike = None) -> None:
+        self.surrogate, scaling = surrogate, surrogate.reading_scaling
+        declared = torch.from_numpy(noise_std(noise, surrogate.sensor_names))
+        beyond = (declared.square() - surrogate.noise_std.square()).clamp(min=0)
+        self.declared = beyond / scaling.unit.square()
+        self.steps = self.recent = torch.empty(0, len(declared), dtype=torch.float64)
+        self.depth = torch.empty(0, dtype=torch.long)
+        self.time: np.ndarray | None = None
+        """The last row's, (1,), if it had one."""
+        self.is_fresh = True
+
+    def extend(self, series: Series, new_trajectory: bool = False) -> Checked:
+        """Check the next rows. Nothing changes if they are refused."""
+        surrogate = self.surrogate
+        if self.is_fresh and (tail := self._tail_before(series)):
+            self.steps, self.time = self._standardised(tail.readings), None
+            self.depth = tail.depth
+        moves = self._moves(series, new_trajectory)
+        readings = self._standardised(self._without_codes(series.readings))
+        steps, depth, places = self._laid_out(readings, moves)
+        noise, parameters = (
+            self.declared.expand_as(readings),
+            surrogate.parameter_scaling(series.parameters),
+        )
+        outside = surrogate.novelty(readings, parameters, noise) | self._stuck(readings).any(1)
+        self.steps, self.depth = steps[-surrogate.lags :], depth[-surrogate.lags :]
+        self.time, self.is_fresh = None if series.time is None else series.time[-1:], False
+        return Checked(series, steps, depth, places, parameters, noise, outside)
+
+    def _tail_before(self, series: Series) -> Series | None:
+        """The last training readings, if the times of `series` carry straight on from theirs."""
+        tail, step = self.surrogate.tail, self.surrogate.time_step
+        if tail is None or tail.time is None or series.time is None or step is None:
+            return None
+        if (tail.time.dtype.kind == "M") != (series.time.dtype.kind == "M"):
+            return None
+        gap = times.intervals(np.concatenate([tail.time[-1:], series.time[:1]]))
+        return None if times.off_step(gap, step).any() else tail
+
+    def _moves(self, series: Series, new_trajectory: bool) -> np.ndarray:
+        """(rows,): the steps from the row before to each row, or 0 where its history starts afresh.
+
+        That is so in a new trajectory, and after a pause that outlasts the longest window.
+        """
+        moves, step = np.ones(len(series), dtype=np.int64), self.surrogate.reading_step
+        if series.time is not None and step is not None:
+            moves[1:] = times.whole_steps(times.intervals(series.time), step)
+            if self.time is not None and not new_trajectory:
+                moves[:1] = times.steps_between(np.concatenate([self.time, series.time[:1]]), step)
+        if series.trajectory is not None:
+            moves[1:] *= np.diff(series.trajectory) == 0
+        moves[0] *= len(self.steps) and not new_trajectory
+        return moves * (moves < self.surrogate.lags)
+
+    def _laid_out(self, readings: Tensor, moves: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+        """The steps, with a gap for each skipped one; their depths; and the rows' places."""
+        kept = len(self.steps)
+        places = torch.from_numpy(kept - 1 + moves.clip(min=1).cumsum())
+        steps = readings.new_full((int(places[-1]) + 1, readings.shape[1]), torch.nan)
+        steps[:kept], steps[places] = self.steps, readings
+        index = torch.arange(len(steps))
+        first = torch.full_like(index, -(2**62))
+        first[:kept], first[places[moves == 0]] = index[:kept] + 1 - self.depth, places[moves == 0]
+        return steps, index + 1 - first.cummax(0).values, places
+
+    def _standardised(self, readings: np.ndarray) -> Tensor:
+        return self.surrogate.reading_scaling(readings).clamp_(-LARGEST_READING, LARGEST_READING)
+
+    def _without_codes(self, readings: np.ndarray) -> np.ndarray:
+        """Judged by the training data alone, so that no row depends on later ones."""
+        scaling = self.surrogate.reading_scaling
+        centre, unit = scaling.centre.numpy(), scaling.unit.numpy()
+        if not (coded := is_code(readings, centre - 3 * unit, centre + 3 * unit)).any():
+            return readings
+        note(
+            f"Readings of {readings[coded][0]:g} are unlike any in training, and count as missing."
+        )
+        return np.where(coded, np.nan, readings)
+
+    def _stuck(self, readings: Tensor) -> Tensor:
+        """(rows, sensors): whether a sensor has repeated itself for longer than it ever did."""
+        novelty = self.surrogate.novelty
+        if not isinstance(novelty, Novelty) or not readings.numel():
+            return readings.new_zeros(readings.shape, dtype=torch.bool)
+        joined = torch.cat([self.recent, readings])
+        self.recent = joined[-int(novelty.stuck_after.max()) :]
+        return novelty.stuck(joined)[-len(readings) :]
