@@ -129,8 +129,8 @@ def test_bad_folders_and_outputs_are_refused(sweep, tmp_path):
     run = sweep / "gp #5-0"
     for folder, out, message in [
         (tmp_path / "absent", tmp_path / "page.html", "neither a run"),
-        (sweep, sweep / "summary.csv", "one of the inputs"),
-        (sweep, run / "report.html", "one of the inputs"),
+        (sweep, sweep / "summary.csv", "not an earlier comparison"),
+        (sweep, run / "report.html", "part of a run"),
         (sweep, tmp_path, "is a folder"),
     ]:
         with pytest.raises(SystemExit, match=message):

@@ -108,7 +108,7 @@ def test_a_run_is_never_replaced_unasked(train, make_flow, tmp_path):
         train(tmp_path, make_flow())
     with pytest.raises(SystemExit, match="at least 10"):
         train(tmp_path, make_flow(), "overwrite=true", "split.test=155")
-    with pytest.raises(SystemExit, match="one of the inputs"):
+    with pytest.raises(SystemExit, match="part of a run"):
         main(["predict", str(run), str(tmp_path / "sensors.csv"), "-o", str(run / "metrics.json")])
     assert not (run / "predictions.nc").exists()
     assert "rmse" in train(tmp_path, make_flow(), "overwrite=true")[1]

@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from flowuq.errors import FlowUQError
-from flowuq.files.atomic import check_output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,13 +46,11 @@ def run(options: argparse.Namespace) -> None:
     from flowuq.datamodules.readers.fields import data_files
     from flowuq.datamodules.sensors import read_sensors, write_sensors
     from flowuq.experiment import config, job
-    from flowuq.placement.curve import error_curve, plot_curve
+    from flowuq.placement.curve import check_outputs, error_curve, plot_curve, side_files
     from flowuq.placement.quick import QuickModel
 
     out = options.out
-    table, plot = (out.with_name(f"{out.stem}_error.{suffix}") for suffix in ("csv", "png"))
-    for output in (out, table, plot):
-        check_output(output, [*data_files(options.data), options.keep, options.allowed])
+    table, plot = side_files(out)
     given = {
         "dataset.path": options.data,
         "dataset.variable": options.variable,
@@ -68,9 +65,11 @@ def run(options: argparse.Namespace) -> None:
         "seed": options.seed,
     }
     overrides = [f"{key}={value}" for key, value in given.items() if value is not None]
-    recipe = job.experiment_of(
-        config.compose(["dataset=file", "split.test=0", *overrides, *options.overrides])[0]
-    )
+    settings = config.compose(["dataset=file", "split.test=0", *overrides, *options.overrides])[0]
+    named = [*settings["dataset"].values(), *settings["sensors"].values()]
+    inputs = [Path(value) for value in named if isinstance(value, str)]
+    check_outputs(out, [*data_files(options.data), options.keep, *inputs])
+    recipe = job.experiment_of(settings)
     snapshots, _ = recipe.split(recipe.dataset.load())
     layout = snapshots.readable.layout
     kept = options.keep and read_sensors(options.keep, layout)

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from flowuq.commands.predict import add_model_options, import_modules
 from flowuq.errors import FlowUQError
-from flowuq.files.atomic import check_output, replacing
+from flowuq.files.outputs import PICTURES, picture_kind, save_picture, table_kind
+from flowuq.files.run_folder import training_files
 
 MOST_ANGLES = 1_000_000
-PICTURE_KINDS = (".png", ".svg", ".pdf", ".jpg")
+POLAR = table_kind("polar", "alpha", "outside_training")
+PLOT = picture_kind("plot of a polar", released_pixels=(1430, 494))
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +39,7 @@ def run(options: argparse.Namespace) -> None:
 
     table = polar(options.airfoil, options.re, angles, options.run, options.level)
     if options.out:
-        with replacing(options.out) as draft:
+        with POLAR.writing(options.out) as draft:
             table.to_csv(draft, index=False, float_format="%.7g")
         print(f"Wrote {len(table)} angles to {options.out}")
     else:
@@ -46,8 +48,7 @@ def run(options: argparse.Namespace) -> None:
         from flowuq.polars.figures import polar_figure
 
         title = f"{Path(options.airfoil).name}, Re {options.re:.3g}, {options.level:.0%} band"
-        with replacing(options.plot) as draft:
-            polar_figure(table, title).savefig(draft, dpi=130)
+        save_picture(polar_figure(table, title), options.plot, PLOT)
 
 
 def parse_angles(text: str) -> list[float]:
@@ -69,12 +70,11 @@ def parse_angles(text: str) -> list[float]:
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
-    from flowuq.files.run_folder import stored_files
-
-    inputs = [Path(options.airfoil), *(stored_files(options.run) if options.run else [])]
-    for output in filter(None, (options.out, options.plot)):
-        check_output(output, inputs)
-    if options.plot and options.plot.suffix.lower() not in PICTURE_KINDS:
-        raise FlowUQError(f"--plot is {options.plot}. End it in {', '.join(PICTURE_KINDS)}.")
+    if options.plot and options.plot.suffix.lower() not in PICTURES:
+        raise FlowUQError(f"--plot is {options.plot}. End it in {', '.join(PICTURES)}.")
     if options.plot and options.out and options.plot.resolve() == options.out.resolve():
         raise FlowUQError("--plot and --out name one file. Give each its own.")
+    inputs = [Path(options.airfoil), *(training_files(options.run) if options.run else [])]
+    for output, kind in (options.out, POLAR), (options.plot, PLOT):
+        if output:
+            kind.check(output, inputs)

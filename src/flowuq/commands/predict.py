@@ -5,7 +5,7 @@ import importlib
 from pathlib import Path
 
 from flowuq.errors import FlowUQError
-from flowuq.files.atomic import check_output
+from flowuq.files.run_folder import training_files
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -61,10 +61,10 @@ def import_modules(modules: list[str]) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from flowuq.files.run_folder import stored_files
+    from flowuq.inference.results import PREDICTION
     from flowuq.inference.surrogate import load
 
-    check_output(options.out, [options.readings, *stored_files(options.model)])
+    PREDICTION.check(options.out, [options.readings, *training_files(options.model)])
     import_modules(options.modules)
     field = load(options.model).predict(
         options.readings, options.level, options.noise, options.samples, options.out

@@ -12,7 +12,7 @@ from flowuq.commands.console import reported
 from flowuq.errors import FlowUQError
 from flowuq.experiment import config
 from flowuq.experiment.tracking import Logger, SweepInfo
-from flowuq.files.run_folder import check_free
+from flowuq.files.run_folder import adding_to, check_free
 
 if TYPE_CHECKING:
     from flowuq.datamodules.tasks import Task
@@ -59,7 +59,8 @@ def train(
         if not out:
             folder.rmdir()
         raise
-    present(folder, experiment.task, logger, sweep)
+    with adding_to(folder):
+        present(folder, experiment.task, logger, sweep)
     return folder, metrics
 
 

@@ -1,12 +1,13 @@
 """Writes that leave the old state or the new one, never a part."""
 
+import glob
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from flowuq.errors import FlowUQError
+from filelock import FileLock
 
 
 @contextmanager
@@ -19,17 +20,25 @@ def replacing(target: Path) -> Iterator[Path]:
         yield draft
         if draft.is_dir() and target.is_dir():
             # A rename cannot replace a folder that has files, so the old one steps aside first.
-            target.rename(old)
-        draft.replace(target)
+            with FileLock(staging / ".lock"):
+                target.rename(old)
+                draft.replace(target)
+        else:
+            draft.replace(target)
     finally:
         if old.exists() and not target.exists():
             old.rename(target)
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
-    """Refuse to write a file over a folder, or over one of the files being read."""
-    if output.is_dir():
-        raise FlowUQError(f"{output} is a folder. Give the name of a file to write.")
-    if output.exists() and any(path and path.exists() and path.samefile(output) for path in inputs):
-        raise FlowUQError(f"{output} is one of the inputs, and would be lost. Choose another name.")
+def restore(folder: Path) -> None:
+    """Put back a folder that had stepped aside for a new one when its writer was killed."""
+    if folder.exists():
+        return
+    folder = folder.resolve()
+    for old in folder.parent.glob(f".partial-*/{glob.escape(folder.name)}.old"):
+        # A writer that is alive holds the lock, and one that finished has moved its draft.
+        with FileLock(old.parent / ".lock"):
+            if (old.parent / folder.name).exists() and not folder.exists():
+                old.rename(folder)
+        shutil.rmtree(old.parent, ignore_errors=True)

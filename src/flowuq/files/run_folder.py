@@ -1,5 +1,8 @@
 """A run folder appears whole or not at all, and never replaces another unasked."""
 
+import glob
+import json
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,19 +11,18 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from flowuq.errors import FlowUQError
-from flowuq.files.atomic import replacing
+from flowuq.files.atomic import replacing, restore
 
-CONTENTS = {
-    "config.yaml",
-    "details.json",
-    "metrics.json",
-    "model",
-    "predictions.nc",
-    "readings.csv",
-    "report.html",
-    "sensors.csv",
-    "wandb",
-}
+RECORD = ".files.json"
+"""Lists what the run wrote. Any other file in its folder is the user's."""
+# What a run writes where it has no whole record: version 0.1 kept none.
+_USUAL = re.compile(
+    r"config\.yaml|(details|metrics)\.json|predictions\.nc|(readings|sensors)\.csv|report\.html"
+    r"|model/(model\.json|tensors\.safetensors)|\.partial-.*"
+    r"|wandb/(debug.*\.log|latest-run|((offline-)?run-[^/]*|cache|artifacts|logs)/.*)"
+)
+# What `wandb sync` and file managers leave behind.
+_LITTER = re.compile(r"wandb/.*(\.synced|debug[^/]*\.log)|(.*/)?(\.DS_Store|Thumbs\.db)")
 CLERICAL = ("out", "overwrite", "logger")
 """The settings that change no result."""
 SUMMARY = "summary.csv"
@@ -28,17 +30,20 @@ SUMMARY = "summary.csv"
 
 
 def is_run(folder: Path) -> bool:
+    """Whether a folder holds a finished run, once any overwrite that was killed is undone."""
+    restore(folder)
     return (folder / "metrics.json").is_file() and (folder / "config.yaml").is_file()
 
 
 def check_free(out: Path, overwrite: bool) -> None:
+    restore(out)
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
-    if not is_run(out):
+    if not (is_run(out) and (out / "details.json").is_file()):
         raise FlowUQError(f"{out} exists and is not a run folder. Choose another out.")
     if not overwrite:
         raise FlowUQError(f"{out} already holds a run. Choose another out, or add overwrite=true.")
-    if foreign := sorted(path.name for path in out.iterdir() if path.name not in CONTENTS):
+    if foreign := sorted(_files(out) - _own_files(out)):
         raise FlowUQError(f"{out} also holds {foreign[0]}, which overwriting would lose. Move it.")
 
 
@@ -67,6 +72,7 @@ def building(out: Path, config_text: str, overwrite: bool) -> Iterator[Path]:
             shutil.rmtree(cut_short)
         try:
             yield folder
+            _record(folder, _files(folder), is_whole=False)
             check_free(out, overwrite)
             with replacing(out) as draft:
                 folder.rename(draft)
@@ -75,12 +81,58 @@ def building(out: Path, config_text: str, overwrite: bool) -> Iterator[Path]:
                 shutil.rmtree(workshop, ignore_errors=True)
 
 
-def stored_files(folder: Path) -> list[Path]:
-    """The files of a run or a saved model, which no output may replace."""
-    own = [folder / name for name in CONTENTS]
-    return [
-        *own,
-        *folder.glob("model/*"),
-        *folder.glob("model.json"),
-        *folder.glob("*.safetensors"),
-    ]
+@contextmanager
+def adding_to(run: Path) -> Iterator[None]:
+    """Record the files that appear in a finished run during the block as its own."""
+    foreign = _files(run) - _own_files(run)
+    try:
+        yield
+    finally:
+        _record(run, _files(run) - foreign, is_whole=True)
+
+
+def check_not_stored(output: Path) -> None:
+    """Refuse to write over something that a run wrote."""
+    path = output.resolve()
+    for run in filter(is_run, path.parents):
+        name = path.relative_to(run).as_posix()
+        if any(own == name or own.startswith(f"{name}/") for own in _own_files(run)):
+            raise FlowUQError(f"{output} is part of a run, and would be lost. Choose another name.")
+
+
+def training_files(run: Path) -> list[Path]:
+    """The files that a run's settings name as its data. A saved model alone names none."""
+    import yaml
+
+    try:
+        named = yaml.safe_load((run / "config.yaml").read_bytes())["dataset"].values()
+    except (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError):
+        return []
+    paths = [value for value in named if isinstance(value, str)]
+    return [Path(found) for path in paths for found in (path, *glob.glob(path))]  # noqa: PTH207
+
+
+def _files(folder: Path) -> set[str]:
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return {path.relative_to(folder).as_posix() for path in paths}
+
+
+def _own_files(run: Path) -> set[str]:
+    try:
+        record = json.loads((run / RECORD).read_bytes())
+        recorded, is_whole = set(record["files"]), record["is_whole"]
+    except (OSError, ValueError, LookupError, TypeError):
+        recorded, is_whole = set(), False
+    return {
+        name
+        for name in _files(run)
+        if name in recorded
+        or name == RECORD
+        or _LITTER.fullmatch(name)
+        or (not is_whole and _USUAL.fullmatch(name))
+    }
+
+
+def _record(run: Path, files: set[str], is_whole: bool) -> None:
+    with replacing(run / RECORD) as draft:
+        draft.write_text(json.dumps({"files": sorted(files), "is_whole": is_whole}), "utf-8")

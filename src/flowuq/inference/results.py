@@ -14,8 +14,19 @@ import xarray as xr
 from torch import Tensor
 
 from flowuq.datamodules.layout import Layout
-from flowuq.files.atomic import replacing
+from flowuq.files.outputs import NETCDF, OutputKind
 from flowuq.uncertainty.distribution import Distribution
+
+
+def _is_prediction(path: Path) -> bool:
+    import netCDF4
+
+    with netCDF4.Dataset(path) as file:
+        names = file.variables.keys()
+        return {"mean", "std", "outside_training"} <= names and "truth" not in names
+
+
+PREDICTION = OutputKind("prediction", NETCDF, _is_prediction)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +162,7 @@ class ResultsFile(Results):
         import netCDF4
 
         with ExitStack() as stack:
-            draft = stack.enter_context(replacing(self.path))
+            draft = stack.enter_context(PREDICTION.writing(self.path))
             stack.enter_context(_as_os_error(self.path))
             Results.dataset(self).to_netcdf(draft, engine="netcdf4")
             self.file = stack.enter_context(netCDF4.Dataset(draft, "a"))

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pkgutil
+import re
 import sys
 import zlib
 from pathlib import Path
@@ -15,7 +16,9 @@ import xarray as xr
 from safetensors import SafetensorError
 
 from flowuq.errors import FlowUQError
-from flowuq.files.atomic import replacing
+from flowuq.files.atomic import replacing, restore
+from flowuq.files.outputs import start
+from flowuq.files.run_folder import check_not_stored
 from flowuq.inference import format_1
 from flowuq.inference.tags import TAGS
 from flowuq.schema.stored import Stored
@@ -26,9 +29,9 @@ _TAG_OF_PATH = {path: tag for tag, path in TAGS.items()}
 
 
 def save(folder: Path, value: Any) -> None:
-    if folder.exists() and not (
-        folder.is_dir() and {p.name for p in folder.iterdir()} <= {DESCRIPTION, TENSORS}
-    ):
+    restore(folder)
+    check_not_stored(folder)
+    if folder.exists() and not _is_replaceable(folder):
         raise FlowUQError(f"{folder} exists and is not a saved model. Choose another path.")
     tensors: dict[str, torch.Tensor] = {}
     tree = _encode(value, tensors)
@@ -42,7 +45,20 @@ def save(folder: Path, value: Any) -> None:
         (draft / DESCRIPTION).write_text(json.dumps(description), encoding="utf-8")
 
 
+def _is_replaceable(folder: Path) -> bool:
+    """Whether a path is an empty folder, or holds a saved model and nothing else."""
+    names = {path.name for path in folder.iterdir()} if folder.is_dir() else None
+    if names != {DESCRIPTION, TENSORS}:
+        return names == set()
+    return re.match(r'{"format": \d+, "checksum"', start(folder / DESCRIPTION)) is not None
+
+
 def load(folder: Path) -> Any:
+    """`folder` is a saved model, or a run folder that holds one."""
+    restore(folder.parent)
+    restore(folder)
+    if (folder / "model").is_dir():
+        folder /= "model"
     if not (folder / DESCRIPTION).is_file():
         raise FlowUQError(f"{folder} holds no {DESCRIPTION}. Give a run folder or a saved model.")
     try:

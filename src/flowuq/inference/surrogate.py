@@ -160,7 +160,7 @@ class Surrogate:
 def load(folder: str | Path) -> Surrogate:
     """The model in a run folder, or one that `Surrogate.save` wrote."""
     folder = Path(folder)
-    surrogate = storage.load(folder / "model" if (folder / "model").is_dir() else folder)
+    surrogate = storage.load(folder)
     if not isinstance(surrogate, Surrogate):
         raise FlowUQError(f"{folder} is not a model of fields. Give a run folder of flowuq train.")
     return surrogate

@@ -7,11 +7,13 @@ import pandas as pd
 
 from flowuq.commands.console import progress
 from flowuq.datamodules.sensors import Sensors
-from flowuq.files.atomic import replacing
+from flowuq.files.outputs import CSV, OutputKind, header, picture_kind, save_picture, table_kind
 from flowuq.placement.quick import QuickModel
 
 MOST_COUNTS = 10
 SCORED_ROWS = 256
+CURVE = table_kind("table of expected errors", "sensors", "rmse", "rel_l2_fluct")
+PLOT = picture_kind("plot of expected errors", released_pixels=(780, 468))
 
 
 def error_curve(model: QuickModel, sensors: Sensors) -> pd.DataFrame:
@@ -49,5 +51,24 @@ def plot_curve(curve: pd.DataFrame, path: Path) -> None:
         axes.set_ylim(bottom=0)
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.grid(alpha=0.3)
-    with replacing(path) as draft:
-        figure.savefig(draft, dpi=130)
+    save_picture(figure, path, PLOT)
+
+
+def side_files(sensors: Path) -> tuple[Path, Path]:
+    """The table and the plot of the curve, beside a table of placed sensors."""
+    table = sensors.with_name(f"{sensors.stem}_error.csv")
+    return table, table.with_suffix(".png")
+
+
+def check_outputs(sensors: Path, inputs: list[Path | None]) -> None:
+    OutputKind("table of placed sensors", CSV, _were_placed).check(sensors, inputs)
+    for output, kind in zip(side_files(sensors), (CURVE, PLOT), strict=True):
+        kind.check(output, inputs)
+
+
+def _were_placed(sensors: Path) -> bool:
+    """A user's own table of sensors looks the same, but has no curve that ends at its count."""
+    curve = side_files(sensors)[0]
+    if header(sensors)[:1] != ["name"] or not CURVE.wrote(curve):
+        return False
+    return pd.read_csv(curve)["sensors"].max() == len(pd.read_csv(sensors))

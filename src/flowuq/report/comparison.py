@@ -8,20 +8,25 @@ from urllib.parse import quote
 import pandas as pd
 
 from flowuq.errors import FlowUQError
-from flowuq.files.atomic import check_output
-from flowuq.files.run_folder import CLERICAL, SUMMARY, is_run, stored_files
+from flowuq.files.outputs import HTML, OutputKind, start
+from flowuq.files.run_folder import CLERICAL, SUMMARY, is_run
 from flowuq.report.curves import comparison_pictures
 from flowuq.report.finished import FinishedRun, numeric_if_all, read_summary
 from flowuq.report.page import HEADLINE, write_page
 from flowuq.report.pictures import styled
+
+COMPARISON = OutputKind(
+    "comparison",
+    HTML,
+    lambda path: all(mark in start(path) for mark in ("· flowuq</title>", '<table id="runs">')),
+)
 
 
 def write_comparison(folders: Sequence[Path], out: Path) -> None:
     """Write one page for run folders and sweep folders. Its links to the runs are relative."""
     folders = list(dict.fromkeys(folder.expanduser().resolve() for folder in folders))
     table, keys = _gather(folders)
-    inputs = [path for folder in table["folder"] for path in stored_files(folder)]
-    check_output(out, [*inputs, *(folder / SUMMARY for folder in folders)])
+    COMPARISON.check(out)
 
     root = Path(os.path.commonpath([folder.parent for folder in table["folder"]]))
     table["run"] = [folder.relative_to(root).as_posix() for folder in table["folder"]]
