@@ -1,9 +1,12 @@
 """Distances between points of a layout, on a plane or on the globe."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import xarray as xr
 
-from flowuq.datamodules.layout import Layout
+if TYPE_CHECKING:
+    from flowuq.datamodules.layout import Layout
 
 LATITUDE = ("lat", "latitude", "lats", "nav_lat", "xlat", "lat_rho")
 LONGITUDE = ("lon", "longitude", "long", "lng", "lons", "nav_lon", "xlong", "lon_rho")
@@ -20,7 +23,7 @@ def compass(coordinate: xr.DataArray) -> str | None:
     return None
 
 
-def globe_axes(layout: Layout) -> tuple[int, int] | None:
+def globe_axes(layout: "Layout") -> tuple[int, int] | None:
     """Where latitude and longitude are among the layout's axes, if it has both."""
     kinds = [compass(layout.valid[axis]) for axis in layout.axes]
     return (kinds.index("lat"), kinds.index("lon")) if {"lat", "lon"} <= set(kinds) else None
@@ -31,7 +34,7 @@ def wrapped(degrees: np.ndarray) -> np.ndarray:
     return (degrees + 180) % 360 - 180
 
 
-def distances(layout: Layout, position: np.ndarray) -> np.ndarray:
+def distances(layout: "Layout", position: np.ndarray) -> np.ndarray:
     """Distance from `position`, (axes,), to every column, (points,).
 
     Euclidean in the data's units. Latitude and longitude together count as one axis: the
@@ -47,7 +50,7 @@ def distances(layout: Layout, position: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("pa,pa->p", offsets, offsets))
 
 
-def is_near(layout: Layout, position: np.ndarray, column: int) -> bool:
+def is_near(layout: "Layout", position: np.ndarray, column: int) -> bool:
     """Whether a column can stand for `position`: within a few cells, or 1% of the domain."""
     point = layout.positions[column]
     if set(layout.axes) != set(layout.space):

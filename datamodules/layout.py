@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
+from flowuq.datamodules.areas import cell_areas
+from flowuq.datamodules.geometry import compass
 from flowuq.errors import FlowUQError
 
 
@@ -58,6 +60,16 @@ class Layout:
         """Coordinates of each column, (points, axes)."""
         full = [self.valid[axis].variable.set_dims(dict(self.valid.sizes)) for axis in self.axes]
         return np.stack([axis.values[self.valid.values] for axis in full], axis=-1).astype(float)
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        """The size of each column's cell, (points,), with a mean of one over each variable."""
+        grid = dict(self.valid[0].sizes)
+        places = np.stack([self.valid[axis].variable.set_dims(grid) for axis in self.axes], -1)
+        kinds = {compass(self.valid[axis]): index for index, axis in enumerate(self.axes)}
+        areas = cell_areas(places, kinds.get("lat"), kinds.get("lon")).ravel()
+        areas, variable = areas[self.cells % len(areas)], self.variable_index
+        return areas * np.bincount(variable)[variable] / np.bincount(variable, areas)[variable]
 
     def unflatten(self, values: np.ndarray, leading: Sequence[str] = ()) -> xr.DataArray:
         """Put `values`, (*leading, points), on the coordinates. Masked points are NaN.
