@@ -14,9 +14,9 @@ from cases import CASES, Case, print_row
 from peers import pysensors_fields, relative_error
 
 from flowuq.commands.console import console
+from flowuq.evaluation.scores import Scores
 from flowuq.evaluation.scoring import evaluate
 from flowuq.uncertainty.distribution import Distribution
-from flowuq.uncertainty.metrics import Scores
 
 SEEDS = (0, 1, 2)
 COLUMNS = ("rel_l2_fluct", "crps", "coverage_50", "coverage_95", "outside_training", "seconds")

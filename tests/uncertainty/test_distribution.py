@@ -9,8 +9,8 @@ import torch
 from scipy import integrate, stats
 
 from flowuq.datamodules.examples import Scaling
+from flowuq.evaluation.scores import Scores
 from flowuq.uncertainty.distribution import Distribution
-from flowuq.uncertainty.metrics import Scores
 from flowuq.uncertainty.tails import Tails
 
 MIXTURES = {"one": ([1.0], [0.3], [1.7]), "three": ([0.5, 0.3, 0.2], [-2, 0.5, 3], [0.4, 1, 0.7])}

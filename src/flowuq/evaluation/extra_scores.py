@@ -5,8 +5,9 @@ import math
 from torch import Tensor
 
 from flowuq.datamodules.examples import Scaling
+from flowuq.evaluation.scores import covering_level
+from flowuq.numerics.disturbance import is_disturbed
 from flowuq.uncertainty.distribution import Distribution
-from flowuq.uncertainty.metrics import is_disturbed
 
 
 class _Ratio:
@@ -70,7 +71,9 @@ class DisturbanceScores(_OnModes):
         self.error.add((prediction.mean - truth).abs(), size)
         self.floor.add((projected.flatten(1) - truth).abs(), size)
         disturbed = is_disturbed(size.view_as(projected)).flatten(1)
-        self.covered.add(disturbed & ((prediction.cdf(truth) - 0.5).abs() < 0.475), disturbed)
+        self.covered.add(
+            disturbed & (covering_level(*prediction.cdf_step(truth)) < 0.95), disturbed
+        )
         return {}
 
     def metrics(self) -> dict[str, float]:

@@ -13,13 +13,13 @@ from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.problem import Problem
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.evaluation.extra_scores import CoefficientScores, DisturbanceScores
+from flowuq.evaluation.scores import LEVELS, Scores
 from flowuq.inference.results import OutputLayout, ResultsFile
 from flowuq.models.linear.gappy_pod import GappyPOD
 from flowuq.models.reduced import reduce
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.training.recipe import Recipe, TrainingResult, assemble
-from flowuq.uncertainty.metrics import LEVELS, Scores
 
 VALIDATION_VALUES = 2**21
 FLOOR_MODES = 40

@@ -1,1 +1,1 @@
-"""The predictive distribution, and what calibrates, widens and scores it."""
+"""The predictive distribution, and what calibrates, widens and bounds it."""

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
@@ -60,7 +60,8 @@ class Distribution:
     def is_mixture(self) -> bool:
         return self.loc.shape[1] > 1
 
-    def _mix(self, values: Tensor) -> Tensor:
+    def mixed(self, values: Tensor) -> Tensor:
+        """The average of (rows, components, points) values over the components."""
         return (self.weights[..., None] * values).sum(1) if self.is_mixture else values[:, 0]
 
     def _error(self, y: Tensor) -> Tensor:
@@ -76,14 +77,14 @@ class Distribution:
 
     @cached_property
     def mean(self) -> Tensor:
-        return self._position(self._mix(self.loc))
+        return self._position(self.mixed(self.loc))
 
     @cached_property
     def std(self) -> Tensor:
         if not self.is_mixture:
             return self._size(self.scale[:, 0])
-        apart = self.loc - self._mix(self.loc)[:, None]
-        return self._size(self._mix(self.scale.square() + apart.square()).sqrt())
+        apart = self.loc - self.mixed(self.loc)[:, None]
+        return self._size(self.mixed(self.scale.square() + apart.square()).sqrt())
 
     @property
     def epistemic_std(self) -> Tensor:
@@ -94,7 +95,12 @@ class Distribution:
         return self.std * (1 - self.epistemic_share).sqrt()
 
     def cdf(self, y: Tensor) -> Tensor:
-        return self._mix(self.tails.cdf(self._error(y) / self.scale))
+        return self.mixed(self.tails.cdf(self._error(y) / self.scale))
+
+    def cdf_step(self, y: Tensor) -> tuple[Tensor, Tensor]:
+        """P(Y < y) and P(Y ≤ y), which differ only on a bound."""
+        cdf = self.cdf(y)
+        return cdf, cdf
 
     def normal_scores(self, y: Tensor) -> Tensor:
         """Standardised errors; for a mixture, the standard normal values at the same cdf."""
@@ -135,7 +141,7 @@ class Distribution:
             miss.add_(mean_absolute(z, scale), alpha=weight)
         pairs = [(w * v, s, t) for (w, s), (v, t) in itertools.product(parts, parts)]
         within = sum(w * math.hypot(s, t) for w, s, t in pairs) / math.sqrt(2 * math.pi)
-        score = self._mix(miss.sub_(within * self.weights[..., None]).mul_(self.scale))
+        score = self.mixed(miss.sub_(within * self.weights[..., None]).mul_(self.scale))
         for i, j in itertools.combinations(range(self.loc.shape[1]), 2):
             apart = self.loc[:, i] - self.loc[:, j]
             both = (self.weights[:, i] * self.weights[:, j])[:, None]
@@ -164,31 +170,3 @@ class Distribution:
             own = (1 - (self.spread.norm(dim=1, keepdim=True) / scale).square()).clamp(min=0)
             z = own.sqrt() * z + normal(self.spread.shape[1]) @ self.spread / scale
         return self._position(loc.addcmul(scale, self.tails.from_normal(z)))
-
-    def widened(self, rows: Tensor, draws: "Distribution", factor: Tensor) -> "Distribution":
-        """Add the doubt from uncertain inputs, by the law of total variance.
-
-        `draws` predicts from equally many plausible inputs for each of `rows` in turn. The
-        spread of its means is multiplied by `factor`, (len(rows),). Neither has a `scaling` yet.
-        """
-        means = draws.mean.unflatten(0, (len(rows), -1))
-        average = means.mean(1)
-        weight = factor[:, None, None] / math.sqrt(means.shape[1] - 1)
-        spread = (means - average[:, None]).mul_(weight)
-        if len(rows) < len(self.loc):
-            spread = spread.new_zeros(len(self.loc), *means.shape[1:]).index_copy_(0, rows, spread)
-        coefficients = self.coefficients
-        if coefficients and draws.coefficients:
-            coefficients = coefficients.widened(rows, draws.coefficients, factor)
-        added = torch.linalg.vecdot(spread, spread, dim=1)
-        loc = self.loc.index_add(
-            0, rows, (average - self.mean[rows])[:, None].expand(-1, self.loc.shape[1], -1)
-        )
-        return replace(
-            self,
-            loc=loc,
-            scale=(self.scale.square() + added[:, None]).sqrt(),
-            epistemic_share=self.epistemic_share / (1 + added / self.std.square()),
-            spread=spread,
-            coefficients=coefficients,
-        )

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowuq.numerics.interpolation import interpolated
+
 REACH, STEPS = 8.0, 4096
 
 
@@ -72,11 +74,8 @@ class Tails:
         """The values of Z at the same probabilities as the standard normal values `normal`."""
         if not self.heaviness:
             return normal
-        values, slopes = (part.to(normal.dtype) for part in self._even_table)
         place = normal.add(REACH).mul_(STEPS / (2 * REACH)).clamp_(0, STEPS - 1)
-        index = place.int().flatten()
-        start, rise = (part.index_select(0, index).view_as(place) for part in (values, slopes))
-        return start.addcmul_(rise, place.frac_())
+        return interpolated(self._even_table.to(normal.dtype), place)[0]
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray]:
@@ -85,8 +84,7 @@ class Tails:
         return -torch.special.ndtri(self.cdf(-z)).numpy(), z.numpy()
 
     @cached_property
-    def _even_table(self) -> tuple[Tensor, Tensor]:
-        """Z at even steps of the normal value, which need no search, and its rise over each."""
+    def _even_table(self) -> Tensor:
+        """(1, STEPS + 1): Z at even steps of the normal value."""
         normal = np.linspace(-REACH, REACH, STEPS + 1)
-        z = torch.from_numpy(np.sign(normal) * np.interp(np.abs(normal), *self._table))
-        return z[:-1], z.diff()
+        return torch.from_numpy(np.sign(normal) * np.interp(np.abs(normal), *self._table))[None]

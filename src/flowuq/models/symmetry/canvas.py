@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from flowuq.models.symmetry.group import GridGroup
+from flowuq.numerics.disturbance import is_disturbed
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.uncertainty.distribution import Distribution
-from flowuq.uncertainty.metrics import is_disturbed
 
 if TYPE_CHECKING:
     from flowuq.datamodules.problem import Problem

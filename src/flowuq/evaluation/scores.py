@@ -11,14 +11,12 @@ from flowuq.numerics.chunks import row_chunks
 from flowuq.uncertainty.distribution import Distribution
 
 LEVELS = np.arange(1, 101) / 100
-DISTURBED = 0.05
 CACHED_VALUES = 2**18
 
 
-def is_disturbed(departure: Tensor) -> Tensor:
-    """Which (..., points) departures from rest exceed `DISTURBED` times their frame's peak."""
-    size = departure.abs().nan_to_num()
-    return size > DISTURBED * size.amax(-1, keepdim=True)
+def covering_level(below: Tensor, up_to: Tensor) -> Tensor:
+    """The narrowest central interval that holds a value, from P(Y < value) and P(Y ≤ value)."""
+    return (below - 0.5).maximum(0.5 - up_to).clamp_(min=0).mul_(2)
 
 
 class Scores:
@@ -32,7 +30,8 @@ class Scores:
         self.sums: dict[str, Tensor] = defaultdict(
             lambda: torch.zeros(len(training_mean), dtype=torch.float64)
         )
-        self.level_counts = torch.zeros(len(LEVELS), dtype=torch.float64)
+        self.level_counts, self.spread_counts = torch.zeros(2, len(LEVELS), dtype=torch.float64)
+        self.generator = torch.Generator().manual_seed(0)
         self.row_coverage: list[float] = []
         self.row_rmse: list[float] = []
 
@@ -44,8 +43,8 @@ class Scores:
     def _add(self, prediction: Distribution, truth: Tensor, width: Tensor) -> None:
         seen = truth.isfinite()
         has_gaps = not seen.all()
-        # The narrowest central interval that holds each true value.
-        level = prediction.cdf(truth).sub_(0.5).abs_().mul_(2)
+        below, up_to = prediction.cdf_step(truth)
+        level = covering_level(below, up_to)
         terms = {
             "count": seen,
             "square_error": (prediction.mean - truth).square(),
@@ -63,15 +62,22 @@ class Scores:
             terms = {name: term.where(seen, False) for name, term in terms.items()}
         for name, term in terms.items():
             self.sums[name] += term.sum(0)
-        bins = (level[seen] if has_gaps else level).mul(len(LEVELS)).clamp_(max=len(LEVELS) - 1)
-        self.level_counts += bins.to(torch.uint8).flatten().bincount(minlength=len(LEVELS))
+        self.level_counts += (histogram := _histogram(level, seen if has_gaps else None))
+        if below is not up_to:
+            place = below.lerp(up_to, torch.rand(below.shape, generator=self.generator))
+            histogram = _histogram(covering_level(place, place), seen if has_gaps else None)
+        self.spread_counts += histogram
         counts = seen.sum(1)
         self.row_coverage += (terms["covered"].sum(1) / counts).tolist()
         self.row_rmse += (terms["square_error"].sum(1) / counts).sqrt().tolist()
 
     def coverage_curve(self) -> np.ndarray:
-        """The share of true values inside the central interval of each of `LEVELS`."""
-        return (self.level_counts.cumsum(0) / self.level_counts.sum()).numpy()
+        """The share of true values inside the central interval of each of `LEVELS`.
+
+        A value on a bound is put at random within that bound's probability, so that a right
+        prediction gives `LEVELS` here too.
+        """
+        return _cumulative(self.spread_counts)
 
     def over(self, points: np.ndarray | slice) -> dict[str, float]:
         """The scores that can be told apart by place, over some of the points."""
@@ -96,10 +102,19 @@ class Scores:
         }
 
     def summary(self) -> dict[str, float]:
-        curve = self.coverage_curve()
+        covered = _cumulative(self.level_counts)
         return {
             **self.over(slice(None)),
-            "coverage_50": float(curve[49]),
-            "coverage_90": float(curve[89]),
-            "calibration_error": float(np.abs(curve - LEVELS)[:-1].mean()),
+            "coverage_50": float(covered[49]),
+            "coverage_90": float(covered[89]),
+            "calibration_error": float(np.abs(self.coverage_curve() - LEVELS)[:-1].mean()),
         }
+
+
+def _histogram(level: Tensor, seen: Tensor | None) -> Tensor:
+    bins = (level if seen is None else level[seen]).mul(len(LEVELS)).clamp_(max=len(LEVELS) - 1)
+    return bins.to(torch.uint8).flatten().bincount(minlength=len(LEVELS))
+
+
+def _cumulative(counts: Tensor) -> np.ndarray:
+    return (counts.cumsum(0) / counts.sum()).numpy()
