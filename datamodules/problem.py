@@ -1,6 +1,6 @@
 """The training data as models get it: standardised, with held-out blocks and a noise model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from flowuq.datamodules.examples import Examples, Frames, Inputs, Scaling, Targe
 from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.sensors import Sensors
 from flowuq.datamodules.snapshots import Snapshots, allocate
-from flowuq.datamodules.split import Split
+from flowuq.datamodules.split import Split, some_rows
 from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.pod import decompose
@@ -90,6 +90,22 @@ class Problem:
         index = self.targets.index
         apart = torch.stack([~torch.isin(index, index[held]).any(1) for held in self.held])
         return apart.where(apart.sum(1, keepdim=True) >= 2, ~self.held)
+
+    def only(self, rows: Tensor) -> "Problem":
+        """The problem of some (rows,) boolean examples, which holds no other target frame.
+
+        Its inputs keep this one's standardisation, and its targets get their own.
+        """
+        used, index = self.targets.index[rows].unique(return_inverse=True)
+        frames = self.targets.frames.values[used.numpy()]
+        asked, blocks = self.examples.asked[rows], self.blocks[rows].unique(return_inverse=True)[1]
+        return replace(
+            self,
+            snapshots=some_rows(self.snapshots, used.numpy()),
+            examples=replace(self.examples, frames=frames, index=index.numpy(), rows=asked.numpy()),
+            targets=Targets(Frames.of(frames, self.examples.layout), index),
+            blocks=blocks if blocks.any() else torch.arange(len(blocks)) * 2 // len(blocks),
+        )
 
     def inputs(
         self, lags: int, rows: Tensor | None = None, generator: torch.Generator | None = None

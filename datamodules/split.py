@@ -39,8 +39,8 @@ class Split(Settings):
                 f"{self.train or 'the rest'}. Lower split.test or split.train."
             )
         start, end = np.searchsorted(groups, [count - test - train, count - test])
-        tested = _rows(snapshots, slice(end, None)) if test else None
-        return _rows(snapshots, slice(start, end)), tested
+        tested = some_rows(snapshots, slice(end, None)) if test else None
+        return some_rows(snapshots, slice(start, end)), tested
 
     def held_out_blocks(self, rows: int, trajectory: np.ndarray | None) -> Tensor:
         """(rows,): the block of each training row. Several trajectories are never cut."""
@@ -51,12 +51,12 @@ class Split(Settings):
         return groups * min(self.blocks, count) // count
 
 
-def _rows(snapshots: Snapshots, rows: slice) -> Snapshots:
+def some_rows(snapshots: Snapshots, rows: slice | np.ndarray) -> Snapshots:
     return replace(
         snapshots,
         values=snapshots.values[rows],
         time=snapshots.time[rows],
         trajectory=None if snapshots.trajectory is None else snapshots.trajectory[rows],
-        sensed=snapshots.sensed and _rows(snapshots.sensed, rows),
+        sensed=snapshots.sensed and some_rows(snapshots.sensed, rows),
         measured=None if snapshots.measured is None else snapshots.measured.iloc[rows],
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
@@ -51,11 +52,35 @@ class ConditioningPredictor(Predictor, ABC):
         """Readings may be NaN, and have (sensors,) more noise than those of training."""
 
 
+def _not_offered(rows: Tensor) -> Distribution:
+    raise NotImplementedError("This model leaves its held-out predictions to `cross_validated`.")
+
+
+def by_block(
+    problem: "Problem", rows: Tensor, predict: Callable[[int, Inputs], Distribution]
+) -> Distribution:
+    """The marginal distributions of training `rows`, each from `predict(its block, inputs)`."""
+    blocks = problem.blocks[rows]
+    parts = [
+        predict(block, problem.held_out_inputs[rows[blocks == block]])
+        for block in blocks.unique().tolist()
+    ]
+    place = blocks.argsort(stable=True).argsort()
+    pieces = ((p.loc, p.scale, p.weights, p.epistemic_share.expand_as(p.std)) for p in parts)
+    loc, scale, weights, share = (torch.cat(each)[place] for each in zip(*pieces, strict=True))
+    return Distribution(loc, scale, weights, share, parts[0].tails)
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """What a model made of a problem. The predictor alone is enough."""
+
     predictor: Predictor
-    held_out: Callable[[Tensor], Distribution]
-    """Predicts training rows from `problem.held_out_inputs`, each as if its block were unseen."""
+    held_out: Callable[[Tensor], Distribution] = _not_offered
+    """Predicts training rows from `problem.held_out_inputs`, each as if its block were unseen.
+
+    Give it only as a quicker way to what the framework gets by fitting again without each block.
+    """
     has_held_out: Tensor | None = None
     """(rows,) boolean, if `held_out` serves only some rows."""
     choices: dict[str, Any] = field(default_factory=dict)
@@ -64,6 +89,10 @@ class Fit:
     """Losses by epoch."""
     calibrate: Calibrator = calibration.calibrate
     """How to match its error bars to its held-out errors."""
+
+    @property
+    def offers_held_out(self) -> bool:
+        return self.held_out is not _not_offered
 
 
 class Model(Settings, ABC):
@@ -76,4 +105,4 @@ class Model(Settings, ABC):
 
     @abstractmethod
     def fit(self, problem: "Problem", trainer: "Trainer") -> Fit:
-        """Raises `FlowUQError`, before any work, for a problem that it cannot express."""
+        """Fit every row. Raise `FlowUQError`, before any work, if it cannot express the problem."""

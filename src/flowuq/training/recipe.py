@@ -23,6 +23,7 @@ from flowuq.numerics.sampling import stratified_indices
 from flowuq.placement.plan import SensorPlan
 from flowuq.schema.settings import Settings
 from flowuq.trainer import Trainer
+from flowuq.training.cross_validation import cross_validated
 from flowuq.uncertainty.gaussian import MOST_ROWS
 from flowuq.uncertainty.novelty import Novelty
 from flowuq.uncertainty.windows import WindowModel
@@ -81,7 +82,7 @@ class Recipe(Settings):
         start = time.perf_counter()
         sensors = sensors or self.place(training)
         problem = self.pose(training, sensors)
-        fit = self.model.fit(problem, self.trainer)
+        fit = cross_validated(self.model, problem, self.trainer)
         surrogate = assemble(problem, fit, self.task.novelty(problem, fit.predictor))
         result = TrainingResult(surrogate, sensors, problem, fit, 0.0)
         if self.calibrate:

@@ -1,6 +1,6 @@
 """`model=gappy_pod`: the POD coefficients that best fit the present readings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from pydantic import PositiveInt
@@ -12,9 +12,10 @@ from flowuq.models.base import Fit, Model
 from flowuq.models.linear.experts import LinearExpert
 from flowuq.models.linear.weighting import Candidate, fit_blend
 from flowuq.models.reduced import Reduction, reduce
+from flowuq.numerics.sampling import stratified_indices
 from flowuq.trainer import Trainer
 
-MOST_MODES = 64
+MOST_SCORED_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class GappyPOD(Model):
     """a = argmin |Φ_sensors·a − readings| (Everson and Sirovich 1995)."""
 
     rank: PositiveInt | None
+    max_rank: PositiveInt = 64
 
     @staticmethod
     def expresses(problem: Problem) -> bool:
@@ -39,38 +41,47 @@ class GappyPOD(Model):
                 "model=gappy_pod needs sensors that read the very field it rebuilds, as in "
                 "task=field or task=coefficients. Use model=gp for anything else."
             )
-        best, rank = self.least_squares(problem, trainer)
-        # Nothing but the basis is learnt, so the training rows serve as held-out ones.
-        candidate = Candidate("least squares", best, best(problem.held_out_inputs))
-        fit = fit_blend(problem, self._reduction(problem, trainer), [candidate], rank)
-        return replace(fit, choices={"rank": rank})
-
-    def _reduction(self, problem: Problem, trainer: Trainer) -> Reduction:
-        rank = self.rank or min(len(problem.sensors.columns), MOST_MODES)
-        return reduce(problem, rank, trainer.device)
+        expert, rank = self.least_squares(problem, trainer)
+        # Errors on the training rows shape the bands. They flatter, as the basis has seen those
+        # rows, so the bands' size is left to the framework's cross-validation.
+        candidate = Candidate("least squares", expert, expert(problem.held_out_inputs))
+        blend = fit_blend(problem, reduce(problem, rank, trainer.device), [candidate], rank)
+        return Fit(blend.predictor, choices={"rank": rank})
 
     def least_squares(self, problem: Problem, trainer: Trainer) -> tuple[LinearExpert, int]:
-        """The map from readings to coefficients, and how many of those it fits."""
-        columns, scaling = problem.sensors.columns, problem.targets.frames.scaling
-        reduction = self._reduction(problem, trainer)
-        truth, inputs = reduction.coefficients[:, 0], problem.held_out_inputs
-        at_sensors = reduction.pod.modes[:, columns].double()
-        to_field = problem.reading_scaling.unit / scaling.unit[columns]
+        """The map from readings to coefficients, and how many of those there are."""
+        columns, field = problem.sensors.columns, problem.targets.frames.scaling
+        readings = problem.reading_scaling
+        gain = readings.unit / field.unit[columns]
+        offset = (readings.centre - field.centre[columns]) / field.unit[columns]
+        rank = problem.modes or self.rank
+        if rank is None:
+            most = min(len(columns), self.max_rank)
+            values = problem.held_out_inputs.windows[:, 0] * gain + offset
+            rank = _best_rank(problem, reduce(problem, 2 * most + 16, trainer.device), values, most)
+        inverse = _inverse(reduce(problem, rank, trainer.device).pod.modes[:, columns].double())
+        unread = inverse.new_zeros(len(problem.examples.parameter_names), inverse.shape[1])
+        weights = torch.cat([gain[:, None] * inverse, unread])
+        return LinearExpert(1, weights, offset @ inverse), inverse.shape[1]
 
-        def expert(rank: int) -> LinearExpert:
-            weights = truth.new_zeros(inputs.flat(1).shape[1], reduction.rank)
-            weights[: len(columns), :rank] = to_field[:, None] * torch.linalg.pinv(
-                at_sensors[:rank], rtol=1e-6
-            )
-            return LinearExpert(1, weights, truth.new_zeros(reduction.rank))
 
-        def error(rank: int) -> Tensor:
-            return (expert(rank)(inputs) - truth).square().sum()
+def _inverse(modes_at_sensors: Tensor) -> Tensor:
+    return torch.linalg.pinv(modes_at_sensors, rtol=1e-6)
 
-        is_fixed = self.rank or problem.modes
-        rank = (
-            reduction.rank
-            if is_fixed
-            else min(range(1, reduction.rank + 1), key=lambda r: float(error(r)))
-        )
-        return expert(rank), rank
+
+def _best_rank(problem: Problem, wide: Reduction, values: Tensor, most: int) -> int:
+    """The rank that best rebuilds each block from its (rows, sensors) `values`.
+
+    Each block gets a POD of the other blocks, found cheaply within the span of a `wide` POD.
+    """
+    truth, at_sensors = wide.coefficients[:, 0], wide.pod.modes[:, problem.sensors.columns].double()
+    errors = torch.zeros(min(most, wide.rank))
+    for fitted, held in zip(problem.fitted, problem.held, strict=True):
+        rows = held.nonzero()[stratified_indices(int(held.sum()), MOST_SCORED_ROWS), 0]
+        centre = truth[fitted].mean(0)
+        modes = torch.linalg.eigh(truth[fitted].T.cov().view(wide.rank, -1)).eigenvectors.T.flip(0)
+        measured, wanted = values[rows] - centre @ at_sensors, truth[rows] - centre
+        for rank in range(1, len(errors) + 1):
+            estimate = measured @ _inverse(modes[:rank] @ at_sensors) @ modes[:rank]
+            errors[rank - 1] += (estimate - wanted).square().sum()
+    return int(errors.argmin()) + 1
