@@ -92,7 +92,7 @@ def test_a_folder_of_xfoil_polars_finds_its_shapes_by_title(load):
     own = polars.outlines["NACA 4412"]
     np.testing.assert_allclose(own[:, 0], own[::-1, 0], atol=1e-12)
     assert set(polars.measured["re"]) == {1.5e6}
-    with pytest.raises(FlowUQError, match=r"Mach 0\.300"):
+    with pytest.raises(FlowUQError, match=r"mach: 0 .*a\.pol.* and 0\.3 .*b\.pol"):
         load({"b.pol": POLAR.format(name="NACA 0012", mach="0.300")}, path="*.pol")
 
 

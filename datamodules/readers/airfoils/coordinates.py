@@ -1,4 +1,4 @@
-"""Reads airfoil coordinate files: Selig, Lednicer, and what people have made of them."""
+"""Reads airfoil coordinate files: Selig, Lednicer, AeroDyn, and what people have made of them."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,7 @@ from flowuq.solvers.airfoil.naca import naca_coordinates, naca_digits
 MOST_BYTES = 2**21
 
 _DECIMAL_COMMAS = re.compile(r"[-+]?\d+(,[\deE+-]+)?([\s;]+[-+]?\d+(,[\deE+-]+)?)+")
+_AERODYN_COUNT = re.compile(r"(?im)^[ \t]*(\d{1,9})[ \t]+NumCoords\b")
 _PLACEHOLDER = re.compile(r"\S+\s+(\.{2,}|-{2,})")
 
 
@@ -37,8 +38,8 @@ def read_coordinates(path: Path) -> np.ndarray:
 
 def parse_coordinates(text: str, source: str) -> np.ndarray:
     """`read_coordinates` for a file's text. `source` names it in messages."""
-    lines = [line.partition("#")[0].strip() for line in text.splitlines()]
-    rows = {number: row for number, line in enumerate(lines, 1) if (row := _numbers(line))}
+    lines = [re.split("[#!]", line)[0].strip() for line in _without_aerodyn_keys(text, source)]
+    rows = {number: row for number, line in enumerate(lines, 1) if (row := row_of_numbers(line))}
     widths = [len(row) for row in rows.values() if len(row) > 1]
     if not widths:
         raise FlowUQError(f"{source} has no coordinates. It needs one 'x y' pair on each line.")
@@ -71,7 +72,23 @@ def parse_coordinates(text: str, source: str) -> np.ndarray:
     return standard_outline(points[1:] if _starts_with_counts(points) else points, source)
 
 
-def _numbers(line: str) -> list[float]:
+def _without_aerodyn_keys(text: str, source: str) -> list[str]:
+    """The lines. Of an AeroDyn file, all but the outline's are blank."""
+    lines = text.splitlines()
+    if not (count := _AERODYN_COUNT.search(text)):
+        return lines
+    start = text.count("\n", 0, count.end()) + 1
+    rows = [at for at in range(start, len(lines)) if row_of_numbers(lines[at].partition("!")[0])]
+    if not 0 < int(count[1]) <= len(rows):
+        raise FlowUQError(
+            f"{source} is an AeroDyn file whose NumCoords is {count[1]}, and it has "
+            f"{len(rows) if int(count[1]) else 'no'} coordinates. Give a file that has them all."
+        )
+    outline = set(rows[1 : int(count[1])])  # the first is the point that moments are taken about
+    return [line if at in outline else "" for at, line in enumerate(lines)]
+
+
+def row_of_numbers(line: str) -> list[float]:
     """The line's numbers, or none if it holds anything else."""
     if _DECIMAL_COMMAS.fullmatch(line):
         line = line.replace(",", ".")

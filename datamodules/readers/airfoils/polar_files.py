@@ -1,4 +1,4 @@
-"""Reads polars: tables of airfoil, Re, angle and coefficients, or the files that XFOIL writes."""
+"""Reads polars, from tables or from programs' own files, and finds each airfoil's shape."""
 
 import glob
 import re
@@ -12,9 +12,9 @@ from flowuq.datamodules.airfoils.polars import COEFFICIENTS, Polars, first_fault
 from flowuq.datamodules.fills import without_codes
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.airfoils.coordinates import read_coordinates
+from flowuq.datamodules.readers.airfoils.polar_formats import AIRFOILTOOLS_SUFFIX, parser_of
 from flowuq.errors import FlowUQError
 from flowuq.solvers.airfoil.naca import naca_coordinates, naca_digits
-from flowuq.solvers.airfoil.xfoil import COLUMNS, polar_rows
 
 SPELLINGS = {
     "airfoil": ("airfoil", "aerofoil", "name", "section", "profile", "foil", "file"),
@@ -24,30 +24,56 @@ SPELLINGS = {
     "cd": ("cd", "drag", "drag coefficient"),
     "cm": ("cm", "moment", "moment coefficient"),
 }
-_XFOIL_TITLE = re.compile(r"Calculated polar for:(.*)")
-_XFOIL_FLOW = re.compile(r"Mach =\s*([\d.]+)\s+Re =\s*(\d+\.?\d*) e\s*(\d+)\s+Ncrit =\s*([\d.]+)")
+# What else tells one polar of an airfoil from another. An empty cell leaves it unstated.
+SETTINGS = {
+    "mach": ("mach", "mach number", "ma"),
+    "ncrit": ("ncrit", "ncr"),
+    "ncrit_bottom": ("ncrit_bottom",),
+    "trip_top": ("trip_top", "trip_upper", "xtrf_top"),
+    "trip_bottom": ("trip_bottom", "trip_lower", "xtrf_bottom"),
+    "tripped": ("tripped", "trip"),
+    "flap": ("flap", "flap angle", "flap deflection"),
+    "hinge": ("hinge",),
+    "control": ("control", "userprop"),
+}
+_YES, _NO = ("true", "yes", "y", "tripped", "fixed"), ("false", "no", "n", "clean", "free", "none")
 
 
 def read_polars(path: Path, coordinates: Path | None) -> Polars:
-    """`path` is a table, an XFOIL polar, or a folder or glob of them.
+    """`read_polar_table` for a model that knows only shape, angle and Re."""
+    table, outlines = read_polar_table(path, coordinates)
+    for setting in table.columns.intersection(list(SETTINGS)):
+        if len(kinds := table.dropna(subset=setting).drop_duplicates(setting)) > 1:
+            one, other = (f"{row[setting]:g} ({row['origin']})" for _, row in kinds[:2].iterrows())
+            raise FlowUQError(
+                f"The polars differ in {setting}: {one} and {other}. A model trained on them "
+                "knows only shape, angle and Re, so give it the polars of one setting."
+            )
+    return Polars.from_table(table, outlines)
 
-    Coordinate files are looked for in the folder `coordinates`, or else beside the polars.
+
+def read_polar_table(
+    path: Path, coordinates: Path | None
+) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """Every row, with its `origin` for messages, and each airfoil's outline.
+
+    `path` is a table, a polar of XFOIL, XFLR5, airfoiltools or AeroDyn, or a folder or glob of
+    them. Coordinate files are looked for in the folder `coordinates`, or else beside the polars.
     """
     files = _polar_files(path)
-    parts = [_read(file) for file in files]
-    if len(settings := {part.attrs.get("xfoil") for part in parts} - {None}) > 1:
-        raise FlowUQError(
-            f"{path} mixes XFOIL runs at {' and at '.join(sorted(map(str, settings))[:2])}. "
-            "The model knows only shape, angle and Re: give polars of one setting."
-        )
+    parts = [part for part in map(_read, files) if len(part)]
+    if not parts:
+        raise FlowUQError(f"{path} has no rows of lift, drag or moment. Give polars that do.")
+    named = {part["airfoil"].iloc[0]: part.attrs.get("coordinates") for part in parts}
     table = pd.concat(parts, ignore_index=True)
     shapes = _Shapes(coordinates or files[0].parent, set(files))
     # One shape under two names would be both trained and tested on.
     outlines, names, by_shape = {}, {}, dict[bytes, str]()
     for name in table["airfoil"].unique():
-        outlines[name] = shapes.outline(name)
+        file = named.get(name)
+        outlines[name] = read_coordinates(file) if file else shapes.outline(name)
         names[name] = by_shape.setdefault(outlines[name].tobytes(), name)
-    return Polars.from_table(table.assign(airfoil=table["airfoil"].map(names)), outlines)
+    return table.assign(airfoil=table["airfoil"].map(names)), outlines
 
 
 def _polar_files(path: Path) -> list[Path]:
@@ -55,30 +81,52 @@ def _polar_files(path: Path) -> list[Path]:
         return [path]
     matches = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path)))  # noqa: PTH207
     files = sorted(file for file in matches if file.is_file())
-    if path.is_dir():
-        files = [file for file in files if _XFOIL_TITLE.search(_head(file))]
-    if not files:
+    polars = [file for file in files if parser_of(_head(file))]
+    tabular = [file for file in files if file not in polars and _is_table(file)]
+    if not (polars or tabular or (files and not path.is_dir())):
         raise FlowUQError(
-            f"{path} {'holds no XFOIL polar' if path.is_dir() else 'matches no file'}. "
-            "Set dataset.path to a table, or to a folder or glob of XFOIL's polar files."
+            f"{path} {'holds no polar' if path.is_dir() else 'matches no file'}. Give a table, or "
+            "a folder or glob of the polar files of XFOIL, XFLR5, airfoiltools or AeroDyn."
         )
-    return files
+    if not path.is_dir():
+        # A glob such as *.dat takes in the coordinate files too.
+        return [f for f in files if not (polars and f not in polars and _is_shape(f))]
+    if polars and tabular:
+        note(f"Only programs' polar files are read from {path}, not {tables.listed(tabular, 3)}.")
+    return polars or tabular
 
 
 def _head(file: Path) -> str:
     with file.open(encoding="utf-8-sig", errors="replace") as text:
-        return text.read(1000)
+        return text.read(100_000)  # AeroDyn's coordinates come before its marks
+
+
+def _is_table(file: Path) -> bool:
+    words = set(re.findall(r"\w+", _head(file)[:2000].lower().replace("_", "")))
+    return all(words.intersection(SPELLINGS[key]) for key in ("airfoil", "re", "alpha"))
+
+
+def _is_shape(file: Path) -> bool:
+    try:
+        read_coordinates(file)
+    except FlowUQError:
+        return False
+    return True
 
 
 def _read(file: Path) -> pd.DataFrame:
-    title = _XFOIL_TITLE.search(_head(file))
-    table = _xfoil_polar(file, title[1].strip()) if title else _table(file)
+    parser = parser_of(_head(file))
+    table = parser(tables.read_text(file, errors="replace"), file) if parser else _table(file)
+    if table.empty:
+        note(f"{file} adds no rows.")
     fault = first_fault(table["alpha"].to_numpy(), table["re"].to_numpy())
+    if (bad := np.flatnonzero(np.isinf(table.filter(COEFFICIENTS)).any(axis=1))).size:
+        fault = bad[0], "a coefficient is infinite. Mend or remove the row."
     if "cd" in table and (bad := np.flatnonzero(table["cd"] <= 0)).size:
         fault = bad[0], "cd is not positive. Leave the cell empty if it is unknown."
     if fault:
         raise FlowUQError(f"{tables.row_name(table, fault[0], str(file))}: {fault[1]}")
-    return table
+    return table.assign(origin=[f"{file}, line {line}" for line in table.index])
 
 
 def _table(file: Path) -> pd.DataFrame:
@@ -88,29 +136,22 @@ def _table(file: Path) -> pd.DataFrame:
         key: tables.require_column(cells, SPELLINGS[key], origin)
         for key in ("airfoil", "re", "alpha")
     }
-    columns |= {key: tables.find_column(cells, SPELLINGS[key], origin) for key in COEFFICIENTS}
+    optional = {key: SPELLINGS[key] for key in COEFFICIENTS} | SETTINGS
+    columns |= {key: tables.find_column(cells, names, origin) for key, names in optional.items()}
     if tables.split_unit(str(columns["alpha"]))[1].lower().startswith("rad"):
         raise FlowUQError(f"{origin} gives alpha in radians. Convert it to degrees.")
     names = cells[columns.pop("airfoil")]
     if (blank := np.flatnonzero(names == "")).size:
         raise FlowUQError(f"{tables.row_name(cells, blank[0], origin)} names no airfoil. Add it.")
+    if marks := columns["tripped"]:
+        words = dict.fromkeys(_YES, "1") | dict.fromkeys((*_NO, ""), "0")
+        cells[marks] = [words.get(str(cell).lower(), cell) for cell in cells[marks]]
     values = {key: tables.numbers(cells, found, origin) for key, found in columns.items() if found}
     for key in values.keys() & COEFFICIENTS:
         values[key] = without_codes(values[key], f"{origin}: {key}")
-    return pd.DataFrame({"airfoil": names, **values})
-
-
-def _xfoil_polar(file: Path, title: str) -> pd.DataFrame:
-    text = tables.read_text(file, errors="replace")
-    if not (flow := _XFOIL_FLOW.search(text)) or "Reynolds number fixed" not in text:
-        raise FlowUQError(f"{file} is not a polar at one fixed Reynolds number. Leave it out.")
-    rows = pd.DataFrame(polar_rows(text), columns=COLUMNS)
-    rows.index += 1
-    if len(table := rows.dropna()) < len(rows):
-        note(f"{file}: {len(rows) - len(table)} rows cannot be read, and are left out.")
-    table = table.assign(airfoil=title or file.stem, re=float(f"{flow[2]}e{flow[3]}"))
-    table.attrs["xfoil"] = f"Mach {flow[1]}, Ncrit {flow[4]}"
-    return table
+    # Beside a trip or a flap angle, an empty cell means that there was none.
+    absent = {"trip_top": 1.0, "trip_bottom": 1.0, "flap": 0.0}
+    return pd.DataFrame({"airfoil": names, **values}).fillna(absent)
 
 
 class _Shapes:
@@ -122,7 +163,12 @@ class _Shapes:
         self.folder = folder
         files = sorted(set(folder.iterdir()) - polar_files)
         shapes = [f for f in files if f.is_file() and f.suffix.lower() in (".dat", ".txt")]
-        self.by_stem = {tables.plain(file.stem): file for file in reversed(shapes)}
+        shapes = [file for file in shapes if not parser_of(_head(file))]
+        self.by_stem = {
+            tables.plain(stem): file
+            for file in reversed(shapes)
+            for stem in (AIRFOILTOOLS_SUFFIX.sub("", file.stem), file.stem)
+        }
         self.by_name = {file.name: file for file in files}
         self.by_title: dict[str, list[Path]] = {}
         for file in shapes:

@@ -7,6 +7,7 @@ from flowuq.errors import FlowUQError
 FEWEST_POINTS = 9
 MOST_POINTS = 20_000
 THICKNESS_RANGE = (0.002, 0.75)
+FLATBACK = 0.04  # chords: a trailing edge this thick may lean, or have its base drawn
 LONGEST_MEND = 0.05  # chords of a missing last point
 
 
@@ -60,8 +61,20 @@ def _one_loop(points: np.ndarray) -> np.ndarray:
         points = np.vstack([points[tail + blunt :], points[: tail + 1]])
     points = points[np.r_[True, np.hypot(*np.diff(points, axis=0).T) > 1e-6]]
     run, rise = np.abs(np.diff(points, axis=0)).T
-    along_chord = np.flatnonzero(run > 0.1 * rise)
-    return points[along_chord[0] : along_chord[-1] + 2]
+    if not (along_chord := np.flatnonzero(run > 0.1 * rise)).size:
+        raise FlowUQError("has no length. Put x, along the chord, first.")
+    points = points[along_chord[0] : along_chord[-1] + 2]
+    return points[_base_points(points) : len(points) - _base_points(points[::-1])]
+
+
+def _base_points(points: np.ndarray) -> int:
+    """How many of the first points draw a flatback's base: tall, steep, and ending in a corner."""
+    steps = np.abs(np.diff(points, axis=0))
+    slope = np.degrees(np.arctan2(steps[:, 1], steps[:, 0]))
+    count = int(np.argmax(slope < 60))
+    run, rise = steps[:count].sum(0)
+    is_base = count and rise > FLATBACK / 2 and run < 0.05 and slope[count - 1] - slope[count] > 30
+    return count if is_base else 0
 
 
 def _counterclockwise(points: np.ndarray) -> np.ndarray:
@@ -81,7 +94,8 @@ def _close_tail(outline: np.ndarray) -> np.ndarray:
     points = outline[::-1] if upper_is_short else outline
     tail, before, end = points[0], points[-2], points[-1]
     shortfall, stride = tail[0] - end[0], end[0] - before[0]
-    if shortfall <= max(2e-4, 0.5 * abs(tail[1] - end[1])) and shortfall < 0.01:
+    base = abs(tail[1] - end[1])
+    if shortfall <= max(2e-4, 0.5 * base) and (shortfall < 0.01 or base > FLATBACK):
         return outline
     if stride <= 0 or shortfall > np.clip(1.5 * stride, 0.01, LONGEST_MEND):
         raise FlowUQError(
