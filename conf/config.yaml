@@ -13,5 +13,15 @@ defaults:
 
 calibrate: true   # fit the error bars to the errors on held-out blocks
 seed: 0
-out: null         # the run folder; null makes a new one under runs/
+out: null         # the run folder; null takes hydra.run.dir
 overwrite: false  # replace the run that is in `out`
+
+hydra:
+  run:
+    dir: runs/${now:%Y%m%d-%H%M%S}-${hydra:runtime.choices.dataset}-${hydra:runtime.choices.model}-${now:%f}
+  sweep:
+    dir: ""                   # "" is a folder under sweeps/, named after the command
+    subdir: ${hydra.job.id}   # such as model-pnn_seed-0
+  output_subdir: null
+  job:
+    chdir: false

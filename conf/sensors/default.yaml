@@ -7,6 +7,7 @@ add: 0             # further sensors, placed by add_by
 add_by: greedy
 allowed: null      # a mask file: placed sensors stay where it is non-zero
 min_distance: 0    # between placed sensors, in the coordinates' units; degrees on a globe
+noise_aware: false # let noise.level steer the placement, which then moves with it
 history: 63        # the most past readings that a model may use
 time_stamp: false  # also tell the model the time, for runs that all start alike
 probe: null        # the target of task=probe, such as {x: 3, y: 0.5}; null is the last sensor

@@ -6,16 +6,26 @@ from typing import TYPE_CHECKING, Any
 from flowuq.errors import FlowUQError
 
 if TYPE_CHECKING:
-    from flowuq.api import fit, place_sensors
+    from flowuq.api import fit, make_model, place_sensors
     from flowuq.datamodules.sources.read import read
     from flowuq.inference.surrogate import Surrogate, load
     from flowuq.polars.prediction import polar
 
-__all__ = ["FlowUQError", "Surrogate", "fit", "load", "place_sensors", "polar", "read"]
+__all__ = [
+    "FlowUQError",
+    "Surrogate",
+    "fit",
+    "load",
+    "make_model",
+    "place_sensors",
+    "polar",
+    "read",
+]
 
 # Imported on first use, so that `import flowuq` does not wait for PyTorch.
 _HOMES = {
     "fit": "flowuq.api",
+    "make_model": "flowuq.api",
     "place_sensors": "flowuq.api",
     "polar": "flowuq.polars.prediction",
     "read": "flowuq.datamodules.sources.read",

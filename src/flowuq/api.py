@@ -15,7 +15,9 @@ from flowuq.datamodules.sensors import Sensors, locate, read_sensors
 from flowuq.datamodules.snapshots import Snapshots, Symmetries
 from flowuq.datamodules.sources.file import check_symmetries
 from flowuq.experiment import config
+from flowuq.experiment.overrides import quoted, refuse
 from flowuq.inference.surrogate import Surrogate
+from flowuq.models.base import Model
 from flowuq.training.recipe import Recipe
 
 Data = xr.DataArray | xr.Dataset | np.ndarray | Snapshots
@@ -26,7 +28,7 @@ def fit(
     data: Data,
     sensors: SensorTable | int = 10,
     *,
-    model: str = "auto",
+    model: str | Model = "auto",
     noise: float = 0.0,
     history: int | None = None,
     time_dim: int | str | None = None,
@@ -39,21 +41,30 @@ def fit(
     """Train on all of `data`, a field over time and space.
 
     `sensors` is a table or CSV file with a column for each coordinate, or how many to place.
-    `noise` is their standard deviation in the data's units. `overrides` are settings as
-    `train.py` takes them, such as "task=forecast".
+    `model` is a name, or an object such as `make_model` gives. `noise` is the sensors' standard
+    deviation in the data's units. `overrides` are settings as `train.py` takes them, such as
+    "task=forecast".
     """
+    values = {
+        "sensors.count": sensors if isinstance(sensors, int | np.integer) else None,
+        "sensors.history": history,
+        "noise.level": noise,
+        "seed": seed,
+    }
+    recipe = _recipe(model, values, overrides)
     snapshots = _snapshots(data, time_dim, trajectories, missing)
     if symmetries:
         snapshots = replace(
             snapshots, symmetries=config.build(symmetries, "symmetries", Symmetries)
         )
         check_symmetries(snapshots.symmetries, snapshots.layout)
-    settings: dict[str, Any] = {"model": model, "sensors.history": history}
-    if isinstance(sensors, int | np.integer):
-        settings["sensors.count"], given = sensors, None
-    else:
-        given = _sensors(sensors, snapshots)
-    return _recipe(noise, seed, settings, overrides).train(snapshots, given).surrogate
+    given = None if isinstance(sensors, int | np.integer) else _sensors(sensors, snapshots)
+    return recipe.train(snapshots, given).surrogate
+
+
+def make_model(name: str, **settings: Any) -> Model:
+    """The model `name` of conf/model with some settings changed: `make_model("pnn", epochs=5)`."""
+    return config.component("model", name, **settings)
 
 
 def place_sensors(
@@ -77,13 +88,15 @@ def place_sensors(
     layout = snapshots.layout
     if allowed is not None:
         snapshots = replace(snapshots, sensor_region=layout.columns_of(allowed))
-    settings = {
+    values = {
         "sensors.count": count,
         "sensors.placement": method,
         "sensors.min_distance": min_distance,
+        "noise.level": noise,
+        "seed": seed,
     }
     # No model is fitted, and this one's config is the quickest to compose.
-    recipe = _recipe(noise, seed, settings, ["model=gappy_pod"])
+    recipe = _recipe("gappy_pod", values)
     kept = None if keep is None else _sensors(keep, snapshots)
     return recipe.sensors.choose(snapshots, recipe.noise, recipe.split, seed, kept).table(layout)
 
@@ -108,15 +121,20 @@ def _sensors(table: SensorTable, snapshots: Snapshots) -> Sensors:
     return locate(pd.DataFrame(table), layout, "The sensors")
 
 
-def _recipe(noise: float, seed: int, settings: dict[str, Any], overrides: Sequence[str]) -> Recipe:
-    given = {
-        "dataset": "file",
-        "noise.level": noise,
-        "noise.scale": "absolute",
-        "seed": seed,
-    } | settings
-    composed, _ = config.compose(
-        [*(f"{k}={v}" for k, v in given.items() if v is not None), *overrides]
+def _recipe(model: str | Model, values: dict[str, Any], overrides: Sequence[str] = ()) -> Recipe:
+    """`values` are settings by dotted key, where None leaves the default."""
+    refuse(
+        overrides,
+        r"dataset\.|out=|overwrite=|hydra|logger(?!=none)|split\.t(?!est=0$)|noise\.test_level",
+        "fit trains on all the data that it is given, and scores and writes nothing.",
     )
-    own = {key: value for key, value in composed.items() if key in Recipe.__dataclass_fields__}
+    values = {"noise.scale": "absolute", "sensors.noise_aware": True} | values
+    if isinstance(model, str):
+        overrides = [f"model={quoted(model)}", *overrides]
+    else:
+        refuse(overrides, r"model\b", "The model is an object, so give its settings to that.")
+        values["model"] = model
+    given = {key: value for key, value in values.items() if value is not None}
+    settings, _ = config.compose(["dataset=file", *overrides], values=given)
+    own = {key: value for key, value in settings.items() if key in Recipe.__dataclass_fields__}
     return config.build(own, schema=Recipe)

@@ -46,6 +46,7 @@ def run(options: argparse.Namespace) -> None:
     from flowuq.datamodules.readers.fields import data_files
     from flowuq.datamodules.sensors import read_sensors, write_sensors
     from flowuq.experiment import config, job
+    from flowuq.experiment.overrides import refuse, value_of
     from flowuq.placement.curve import check_outputs, error_curve, plot_curve, side_files
     from flowuq.placement.quick import QuickModel
 
@@ -53,19 +54,22 @@ def run(options: argparse.Namespace) -> None:
     table, plot = side_files(out)
     given = {
         "dataset.path": options.data,
-        "dataset.variable": options.variable,
-        "dataset.time_dim": options.time_dim,
-        "dataset.coords": options.coords,
+        "dataset.variable": options.variable and value_of(options.variable),
+        "dataset.time_dim": options.time_dim and value_of(options.time_dim),
+        "dataset.coords": options.coords and value_of(options.coords),
+        "split.test": 0,
         "sensors.count": options.count,
         "sensors.placement": options.method,
-        "sensors.allowed": options.allowed,
+        "sensors.allowed": options.allowed and str(options.allowed),
+        "sensors.noise_aware": True,
         "sensors.min_distance": options.min_distance,
         "noise.level": options.noise,
         "noise.scale": "absolute",
         "seed": options.seed,
     }
-    overrides = [f"{key}={value}" for key, value in given.items() if value is not None]
-    settings = config.compose(["dataset=file", "split.test=0", *overrides, *options.overrides])[0]
+    reason = "flowuq place uses the dataset, sensors, noise, split and seed settings alone."
+    refuse(options.overrides, r"(?!(dataset|sensors|noise|split|seed)\b)", reason)
+    settings, _ = config.compose(["dataset=file", *options.overrides], values=given)
     named = [*settings["dataset"].values(), *settings["sensors"].values()]
     inputs = [Path(value) for value in named if isinstance(value, str)]
     check_outputs(out, [*data_files(options.data), options.keep, *inputs])

@@ -1,92 +1,202 @@
-"""Turns Hydra configs into typed objects. Nothing below the entry points sees a config."""
+"""Composes Hydra's config into plain settings. Nothing outside `experiment` sees Hydra."""
 
-import dataclasses
+import copy
 import difflib
-import pkgutil
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hydra import compose as hydra_compose
-from hydra import initialize_config_module
+import hydra
+import yaml
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, read_write
 from omegaconf.errors import OmegaConfBaseException
-from pydantic import TypeAdapter, ValidationError
 
 from flowuq.errors import FlowUQError
+from flowuq.experiment import migration
+from flowuq.experiment.build import build
+from flowuq.experiment.overrides import escaped, key_of, literal_paths, quoted, value_of
 
-PATH_KEY = re.compile(r"\+*(out|.*\.(path|file|mask|allowed|readings|parameters|coordinates))")
-
-
-def quoted(text: str | Path) -> str:
-    """`text` as one literal value in Hydra's grammar."""
-    return QuotedString(str(text).replace("${", r"\${"), Quote.single).with_quotes()
-
-
-def literal_paths(override: str) -> str:
-    """Quote what Hydra's grammar would trip on: paths, and names with spaces or accents."""
-    key, equals, value = override.partition("=")
-    if not equals or value[:1] in ("'", '"', "") or value == "null":
-        return override
-    if not PATH_KEY.fullmatch(key):
-        try:
-            OverridesParser.create().parse_overrides([override])
-            return override
-        except HydraException:
-            pass
-    return f"{key}={quoted(value)}"
+LABELLED = ("experiment", "dataset", "task", "model")
+# A file that has all of these in full is a stored config, and needs no file under it.
+_WHOLE = ("dataset", "task", "model", "sensors", "noise", "split", "trainer")
+# Those of Hydra's own settings that name folders, or that Hydra itself fills in.
+_HYDRA_SETTINGS = re.compile(
+    r"(run|sweep|runtime|overrides|searchpath)\b|job\.(name|id|num|config|override_dirname)"
+)
 
 
 def compose(
-    overrides: Sequence[str], config_dir: Path | None = None
+    overrides: Sequence[str], config_dir: Path | None = None, values: Mapping[str, Any] = {}
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """The resolved config, and the choice made in each group."""
-    with composed("config", overrides, config_dir) as config:
-        return resolved(config), labels(config.hydra.runtime.choices)
+    """The resolved settings, and the choice made in each group.
+
+    `values` are Python objects by dotted key. They replace the files' settings, and yield to
+    `overrides`.
+    """
+    values = {key: value for key, value in values.items() if key not in map(key_of, overrides)}
+    with composed(overrides, config_dir) as config:
+        for key, value in values.items():
+            if value is None or type(value) in (bool, int, float):  # others may refer to these
+                OmegaConf.update(config, key, value)
+        out = str(config.out or config.hydra.run.dir)
+        with read_write(config.hydra):
+            config.out, config.hydra.run.dir = escaped(out) or None, escaped(out)
+            config.hydra.runtime.output_dir = escaped(Path(out).expanduser().absolute())
+        HydraConfig.instance().set_config(config)
+        settings = migration.moved(resolved(config))
+        choices = config.hydra.runtime.choices
+        labels = {group: choices[group] for group in LABELLED if choices.get(group)}
+    if config_dir:
+        settings = upgraded(settings, labels)
+    for key, value in values.items():
+        if value is not None:
+            group, _, name = key.rpartition(".")
+            (settings[group] if group else settings)[name] = value
+    return settings, labels
+
+
+def component(group: str, name: str = "default", **settings: Any) -> Any:
+    """One choice of a config group with some settings changed.
+
+    For example, `component("dataset", "cylinder", reynolds=40)`.
+    """
+    return build(migration.filled(settings, compose([f"{group}={name}"])[0][group]), group)
+
+
+def upgraded(settings: Mapping[str, Any], labels: Mapping[str, str]) -> dict[str, Any]:
+    """Settings that any version of flowuq stored, as today's would."""
+    settings = migration.moved(settings)
+    choices = migration.default_choices(settings, labels)
+    return copy.deepcopy(migration.filled(settings, _defaults(*choices.items())))
+
+
+@cache
+def _defaults(*choices: tuple[str, str]) -> dict[str, Any]:
+    return compose([f"{group}={name}" for group, name in choices])[0]
+
+
+def as_yaml(settings: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 
 @contextmanager
-def composed(name: str, overrides: Sequence[str], config_dir: Path | None) -> Iterator[DictConfig]:
-    """The primary config `name`. Within the block, Hydra is set up and its errors are explained."""
+def composed(
+    overrides: Sequence[str], config_dir: Path | None, primary: str = "config"
+) -> Iterator[DictConfig]:
+    """Hydra's config. Within the block `${hydra:…}` resolves, and Hydra's errors are explained."""
     if config_dir is not None and not config_dir.is_dir():
         raise FlowUQError(f"--config-dir {config_dir} is not a folder.")
-    search = (
-        [f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"] if config_dir else []
-    )
-    overrides = [literal_paths(override) for override in overrides]
+    overrides, labels = _with_stored_config(list(map(literal_paths, overrides)), config_dir)
+    if config_dir:
+        overrides.insert(0, f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]")
     with _own_hydra():
         try:
-            yield hydra_compose(name, [*search, *overrides], return_hydra_config=True)
+            config = hydra.compose(primary, overrides, return_hydra_config=True)
+            config.hydra.runtime.choices.update(labels)
+            if primary == "config" and (labels or config.hydra.overrides.hydra):
+                _check_hydras_settings(config)
+            HydraConfig.instance().set_config(config)
+            yield config
         except (HydraException, OmegaConfBaseException) as error:
-            raise FlowUQError(_explained(error, name, [*search, *overrides])) from None
+            raise FlowUQError(_explained(error, primary, overrides)) from None
+
+
+def resolved(config: DictConfig) -> dict[str, Any]:
+    """Every setting but Hydra's own."""
+    own = {str(key): config[key] for key in config if key != "hydra"}
+    return {k: OmegaConf.to_object(v) if OmegaConf.is_config(v) else v for k, v in own.items()}
 
 
 @contextmanager
 def _own_hydra() -> Iterator[None]:
     """Hydra is a singleton, and the caller may be a Hydra program of its own."""
-    instance = GlobalHydra.instance()
-    theirs, instance.hydra = instance.hydra, None
+    theirs = GlobalHydra.instance().hydra, HydraConfig.instance().cfg
+    GlobalHydra.instance().clear()
     try:
-        with initialize_config_module("flowuq.conf", version_base="1.3"):
+        with hydra.initialize_config_module("flowuq.conf", "flowuq", version_base="1.3"):
             yield
     finally:
-        GlobalHydra.instance().hydra = theirs
+        GlobalHydra.instance().hydra, HydraConfig.instance().cfg = theirs
 
 
-def resolved(config: DictConfig) -> dict[str, Any]:
-    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    return {str(key): value for key, value in OmegaConf.to_object(own).items()}  # type: ignore[union-attr]
+def _with_stored_config(
+    overrides: list[str], config_dir: Path | None
+) -> tuple[list[str], dict[str, str]]:
+    """Where `experiment` names a stored config: overrides that compose it, and its labels."""
+    given = {key_of(override): override.partition("=")[2] for override in overrides}
+    name = str(value_of(given.get("experiment", "null")))
+    if name.endswith(".yaml"):
+        path = Path(name).expanduser()
+    elif not (config_dir and (path := config_dir / "experiment" / f"{name}.yaml").is_file()):
+        return overrides, {}
+    try:
+        stored: Any = OmegaConf.to_container(OmegaConf.load(path))
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise FlowUQError(f"{path} cannot be read as a config: {error}") from None
+    if not all(isinstance(stored.get(g), dict) and "_target_" in stored[g] for g in _WHOLE):
+        if name.endswith(".yaml"):
+            raise FlowUQError(
+                f"{path} is not the config.yaml of a run. For config files of your own, give "
+                "--config-dir FOLDER, and experiment=NAME for its experiment/NAME.yaml."
+            )
+        return overrides, {}
+
+    if (details := path.with_name("details.json")).is_file():
+        labels = json.loads(details.read_bytes())["labels"]
+    else:
+        entries = [entry for entry in stored.pop("defaults", []) if isinstance(entry, dict)]
+        labels = {k.rpartition("/")[2]: v for entry in entries for k, v in entry.items()}
+    for (group, key), value in migration.BEFORE_IT_WAS_A_SETTING.items():
+        stored[group].setdefault(key, value)
+    labels = migration.default_choices(migration.moved(stored), {}) | labels
+    stored = upgraded(stored, labels)
+    # A group that is chosen on the command line replaces the stored one whole.
+    replaced = {key for key in given if isinstance(stored.get(key), dict)}
+    kept = {k: v for k, v in stored.items() if k not in (*replaced, "out", "overwrite")}
+    emptied = [{f"override /{group}": None} for group in (*_WHOLE, "logger") if group in kept]
+    ConfigStore.instance().store("stored", {"defaults": emptied, **kept}, "experiment", "_global_")
+    labels = {group: name for group, name in labels.items() if group not in replaced}
+    return [*overrides, "experiment=stored"], {"experiment": None} | labels
 
 
-def labels(choices: Mapping[str, str | None]) -> dict[str, str]:
-    named = {group: choices.get(group) for group in ("experiment", "dataset", "task", "model")}
-    return {group: name for group, name in named.items() if name}
+def _check_hydras_settings(config: DictConfig) -> None:
+    for key, value in _hydra_settings(config).items():
+        if value != _usual_hydra_settings().get(key) and not _HYDRA_SETTINGS.match(key):
+            if key.startswith("launcher."):
+                raise FlowUQError(
+                    "A launcher runs sweeps, and is chosen on the command line or in a named "
+                    "sweep: train.py -m hydra/launcher=... This works for a single job too."
+                )
+            raise FlowUQError(
+                f"hydra.{key} would have no effect. Of Hydra's own settings, flowuq takes "
+                "hydra.run.dir, hydra.sweep.dir and subdir, hydra.job.name and the launcher's. "
+                "A search starts with sweep.trials=30."
+            )
+
+
+@cache
+def _usual_hydra_settings() -> dict[str, Any]:
+    return _hydra_settings(hydra.compose("config", return_hydra_config=True))
+
+
+def _hydra_settings(config: DictConfig) -> dict[str, Any]:
+    return dict(_leaves(OmegaConf.to_container(config.hydra)))
+
+
+def _leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in node.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
 
 
 def _explained(error: Exception, primary: str, overrides: list[str]) -> str:
@@ -96,65 +206,17 @@ def _explained(error: Exception, primary: str, overrides: list[str]) -> str:
         return f"There is no {group}={name}. Choose from {', '.join(error.options)}."
     if unknown := re.match(r"Could not override '(.*?)'", message):
         key = unknown[1]
-        groups = [
-            o
-            for o in overrides
-            if re.match(r"(\w+|hydra\.searchpath)=", o) and not o.startswith(f"{key}=")
-        ]
+        groups = [o for o in overrides if re.match(r"([\w/]+|hydra\.searchpath)=", o)]
+        groups = [override for override in groups if key_of(override) != key]
         try:
-            known = list(_keys(resolved(hydra_compose(primary, groups))))
+            whole: Any = OmegaConf.to_container(hydra.compose(primary, groups))
         except (HydraException, OmegaConfBaseException):
-            known = []
-        close = difflib.get_close_matches(key, known, n=1)
-        mend = f"Did you mean {close[0]}?" if close else "`flowuq train --cfg` lists the settings."
-        return f"There is no setting {key}. {mend}"
+            whole = {}
+        close = difflib.get_close_matches(key, [*whole, *dict(_leaves(whole))], n=1)
+        advice = (
+            f"Did you mean {close[0]}?" if close else "`flowuq train --cfg` lists the settings."
+        )
+        return f"There is no setting {key}. {advice}"
     if "Ambiguous value" in message:
-        return f"{message}. Several values need sweep.py; write a list as [a,b]."
+        return f"{message}. Add -m to sweep several values; write a list as [a,b]."
     return f"{message.rstrip('.')}. Settings are written key=value."
-
-
-def _keys(node: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for name, value in node.items():
-        yield prefix + name
-        if isinstance(value, Mapping):
-            yield from _keys(value, f"{prefix}{name}.")
-
-
-def build(node: Any, key: str = "", schema: type | None = None) -> Any:
-    """The object that a config node's `_target_` names, checked against its dataclass."""
-    if not isinstance(node, Mapping):
-        return node
-    prefix = f"{key}." if key else ""
-    values = {name: build(value, prefix + name) for name, value in node.items()}
-    if target := values.pop("_target_", None):
-        try:
-            schema = pkgutil.resolve_name(target)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise FlowUQError(
-                f"{prefix}_target_ is {target}, which does not import: {error}."
-            ) from None
-    if schema is None:
-        return values
-    try:
-        return TypeAdapter(schema).validate_python(values)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        if not problem["loc"]:
-            raise FlowUQError(str(problem["ctx"]["error"])) from None
-        name = str(problem["loc"][0])
-        if name not in (known := [field.name for field in dataclasses.fields(schema)]):
-            raise FlowUQError(
-                f"There is no setting {prefix}{name}. There are {', '.join(known)}."
-            ) from None
-        reasons = dict.fromkeys(each["msg"] for each in error.errors() if each["loc"][0] == name)
-        raise FlowUQError(
-            f"{prefix}{name} is {values.get(name)!r}. {'. Or: '.join(reasons)}."
-        ) from None
-
-
-def component(group: str, name: str = "default", **settings: Any) -> Any:
-    """One choice of a config group with some settings changed.
-
-    For example, `component("dataset", "cylinder", reynolds=40)`.
-    """
-    return build({**compose([f"{group}={name}"])[0][group], **settings}, group)

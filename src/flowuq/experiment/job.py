@@ -1,26 +1,20 @@
 """From a resolved config to a finished run: what `train` does once, and a sweep many times."""
 
-import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import yaml
-
 from flowuq.commands.console import reported
 from flowuq.errors import FlowUQError
 from flowuq.experiment import config
+from flowuq.experiment.config import as_yaml
+from flowuq.experiment.overrides import PATH_KEY
 from flowuq.experiment.tracking import Logger, SweepInfo
 from flowuq.files.run_folder import adding_to, check_free
 
 if TYPE_CHECKING:
     from flowuq.datamodules.tasks import Task
     from flowuq.experiment.run import Experiment
-
-
-def as_yaml(settings: dict[str, Any]) -> str:
-    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 
 def logger_of(settings: dict[str, Any]) -> Logger:
@@ -43,22 +37,16 @@ def train(
     callbacks: tuple[Any, ...] = (),
 ) -> tuple[Path, dict[str, float]]:
     """`callbacks` are Lightning's, for any networks that the model trains."""
-    if out := settings["out"] and Path(str(settings["out"])).expanduser():
-        check_free(out, settings["overwrite"])
-        _check_inputs_survive(settings, out)
+    folder = Path(settings["out"]).expanduser()
+    check_free(folder, settings["overwrite"])
+    _check_inputs_survive(settings, folder)
     logger = logger_of(settings)
     logger.check()
     experiment = experiment_of(settings)
     experiment = replace(experiment, trainer=replace(experiment.trainer, callbacks=callbacks))
     from flowuq.experiment.run import run
 
-    folder = out or _new_folder(labels)
-    try:
-        metrics = run(experiment, as_yaml(settings), folder, labels)
-    except BaseException:
-        if not out:
-            folder.rmdir()
-        raise
+    metrics = run(experiment, as_yaml(settings), folder, labels)
     with adding_to(folder):
         present(folder, experiment.task, logger, sweep)
     return folder, metrics
@@ -85,20 +73,10 @@ def present(folder: Path, task: "Task", logger: Logger, sweep: SweepInfo | None)
     logger.log_run(folder, pictures, sweep)
 
 
-def _new_folder(labels: dict[str, str]) -> Path:
-    name = labels.get("experiment") or f"{labels['dataset']}-{labels['model']}"
-    stem = Path("runs") / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}"
-    try:
-        stem.mkdir(parents=True)
-        return stem
-    except FileExistsError:
-        return Path(tempfile.mkdtemp(prefix=f"{stem.name}-", dir=stem.parent))
-
-
 def _check_inputs_survive(settings: dict[str, Any], out: Path) -> None:
     for group in ("dataset", "sensors"):
         for key, value in settings[group].items():
-            is_path = isinstance(value, str) and config.PATH_KEY.fullmatch(f"{group}.{key}")
+            is_path = isinstance(value, str) and PATH_KEY.fullmatch(f"{group}.{key}")
             if is_path and Path(value).expanduser().resolve().is_relative_to(out.resolve()):
                 raise FlowUQError(
                     f"{group}.{key} is inside {out}, which the run replaces. Choose another out."

@@ -1,7 +1,7 @@
 """The `sensors` settings: which sensors are given, and how the rest are placed."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -48,6 +48,7 @@ class SensorPlan(Settings):
     add_by: Method
     allowed: Path | None
     min_distance: NonNegativeFloat
+    noise_aware: bool
     history: NonNegativeInt
     time_stamp: bool
     probe: Point | None
@@ -76,6 +77,7 @@ class SensorPlan(Settings):
         for column in kept.columns if kept else ():
             sites.take(int(column))
 
+        noise = noise if self.noise_aware else replace(noise, level=0.0, target_level=0.0)
         quick = QuickModel(training, noise, split, self.history, seed)
 
         def named(columns: list[int]) -> Sensors:

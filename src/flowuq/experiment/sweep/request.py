@@ -19,6 +19,7 @@ from pydantic import Field, PositiveInt
 
 from flowuq.errors import FlowUQError
 from flowuq.experiment import config
+from flowuq.experiment.overrides import PATH_KEY
 from flowuq.schema.settings import Settings
 
 MOST_JOBS = 10_000
@@ -54,7 +55,7 @@ def read_request(arguments: Sequence[str], config_dir: Path | None) -> Request:
             f"Of Hydra's own settings, only the launcher's apply, and not {other[0]}. The folder "
             "is out=..., and a search starts with sweep.trials=30."
         )
-    with config.composed("launch", own, config_dir) as launch:
+    with config.composed(own, config_dir, "launch") as launch:
         loader = GlobalHydra.instance().config_loader()
         options = config.build(config.resolved(launch)["sweep"], "sweep", Options)
     given = [*options.overrides, *(argument for argument in arguments if argument not in own)]
@@ -123,7 +124,7 @@ def _is_several(key: str, value: str) -> bool:
     """Whether the commas in text that is not Hydra's grammar divide it into values."""
     if key.lstrip("+") == "out" or "," not in value:
         return False
-    if not config.PATH_KEY.fullmatch(key):
+    if not PATH_KEY.fullmatch(key):
         return not re.search(r"[\[({]", value)
     return not _exists(value) and any(_exists(part) for part in value.split(","))
 

@@ -1,0 +1,64 @@
+"""Brings the settings of an earlier version up to date: a `config.yaml`, or a search's best.
+
+A setting that has been added since needs nothing here, because it takes today's default. A class
+that moves needs a line in `MOVED`.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import flowuq.conf
+
+MOVED = {
+    "flowuq.models.gappy_pod.GappyPOD": "flowuq.models.linear.gappy_pod.GappyPOD",
+    "flowuq.models.gp.GaussianProcess": "flowuq.models.linear.gp.GaussianProcess",
+    "flowuq.models.network.Network": "flowuq.models.neural.network.Network",
+    "flowuq.tracking.Logger": "flowuq.experiment.tracking.Logger",
+}
+BEFORE_IT_WAS_A_SETTING = {("sensors", "noise_aware"): True}
+"""What a rerun takes for an added setting, where today's default would change its result."""
+
+_CONF = Path(flowuq.conf.__file__).parent
+
+
+def moved(node: Any) -> Any:
+    """`node` with today's path for each class."""
+    if isinstance(node, Mapping):
+        return {key: moved(value) for key, value in node.items()}
+    return MOVED.get(node, node) if isinstance(node, str) else node
+
+
+def default_choices(settings: Mapping[str, Any], labels: Mapping[str, str]) -> dict[str, str]:
+    """The config files that hold the defaults of `settings`, by group.
+
+    They are those in `labels`. In place of a user's own file, any with the same class serves.
+    """
+    targets = [node.get("_target_") for node in settings.values() if isinstance(node, Mapping)]
+    by_class = dict(_files_by_class()[each] for each in targets if each in _files_by_class())
+    return by_class | {
+        g: name for g, name in labels.items() if (_CONF / g / f"{name}.yaml").exists()
+    }
+
+
+def filled(node: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """`node` with the defaults that it lacks, down through the parts that are of the same class."""
+    result = {**defaults, **node}
+    for key, default in defaults.items():
+        own = node.get(key)
+        target = default.get("_target_") if isinstance(default, Mapping) else None
+        if target and isinstance(own, Mapping) and own.get("_target_", target) == target:
+            result[key] = filled(own, default)
+    return result
+
+
+@cache
+def _files_by_class() -> dict[str, tuple[str, str]]:
+    return {
+        found[1]: (group, path.stem)
+        for group in ("dataset", "task", "model")
+        for path in sorted((_CONF / group).glob("*.yaml"), reverse=True)
+        if (found := re.search(r"_target_: (\S+)", path.read_text(encoding="utf-8")))
+    }

@@ -1,0 +1,61 @@
+"""The settings that the first release stored still rerun, compare and resume.
+
+A failure here means that a setting or a class has moved: see flowuq/experiment/migration.py.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from flowuq.commands.cli import main
+from flowuq.experiment import config, job
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch, request):
+    """A copy of the released folders, as the working directory."""
+    monkeypatch.syspath_prepend(request.config.rootpath / "examples")
+    for name in ("data", "runs", "sweeps"):
+        shutil.copytree(HERE / name, tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def leaves(settings):
+    return pd.json_normalize(settings).iloc[0].to_dict()
+
+
+def test_every_stored_config_builds_with_the_values_that_it_had(study):
+    for path in Path("runs").glob("*/config.yaml"):
+        settings, labels = config.compose([f"experiment={path}"])
+        job.experiment_of(settings)
+        stored = leaves(yaml.safe_load(path.read_bytes()))
+        own = {k: v for k, v in stored.items() if k != "out" and not k.endswith("_target_")}
+        assert own.items() <= leaves(settings).items()
+        assert labels == json.loads(path.with_name("details.json").read_bytes())["labels"]
+
+
+def test_a_rerun_places_the_same_sensors_and_takes_overrides(study):
+    main(["train", "--config-path", "runs/gp", "model=gappy_pod", "out=again"])
+    pd.testing.assert_frame_equal(*(pd.read_csv(f"{r}/sensors.csv") for r in ("again", "runs/gp")))
+    assert json.loads(Path("again/details.json").read_bytes())["labels"]["model"] == "gappy_pod"
+
+
+def test_the_best_trial_of_a_search_composes(study):
+    settings, labels = config.compose(["experiment=best", "seed=3"], Path("sweeps/search"))
+    experiment = job.experiment_of(settings)
+    assert (experiment.model.recency, experiment.seed) == (0.848618690285, 3)
+    assert labels["model"] == "gp"
+
+
+def test_a_users_own_file_with_an_old_class_and_few_settings_builds(study):
+    Path("model").mkdir()
+    Path("model/mine.yaml").write_text("_target_: flowuq.models.gp.GaussianProcess\nrank: 7")
+    model = job.experiment_of(config.compose(["model=mine"], study)[0]).model
+    assert model == config.component("model", "gp", rank=7)
