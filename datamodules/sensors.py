@@ -37,7 +37,7 @@ class Sensors:
             layout = snapshots.readable.layout
             return tuple(layout.units[index] for index in layout.variable_index[self.columns])
         headings = (tables.find_column(snapshots.measured, n, "The readings") for n in self.names)
-        return tuple(tables.split_unit(str(heading))[1] for heading in headings)
+        return tuple("" if h in self.names else tables.split_unit(str(h))[1] for h in headings)
 
 
 def read_sensors(path: Path, layout: Layout) -> Sensors:

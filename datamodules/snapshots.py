@@ -60,6 +60,8 @@ class Snapshots:
     """(points,) boolean: where automatic placement may put sensors."""
     rest_level: float | None = None
     """The undisturbed value. Declaring it adds the normalised L1 error to the metrics."""
+    parameters_known: bool = False
+    """Whether `parameters` are known where sensors are read, and so are inputs beside them."""
     numbered: bool = False
     """Whether `time` only counts the snapshots, or is taken from their files' names."""
 

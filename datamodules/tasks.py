@@ -66,7 +66,7 @@ class Task(Settings, ABC):
 
 @dataclass(frozen=True)
 class Field(Task):
-    """Sensors to the whole field at the same instant."""
+    """Sensors, and any known parameters, to the whole field at the same instant."""
 
     time_stamp: bool
 
@@ -74,14 +74,21 @@ class Field(Task):
         rows = len(snapshots.values)
         if self.time_stamp and snapshots.time.dtype.kind not in "fiu":
             raise FlowUQError("task.time_stamp needs numbers as times, not dates. Set it to false.")
-        stamp = snapshots.time.astype(float)[:, None] if self.time_stamp else np.empty((rows, 0))
+        known = pd.DataFrame(index=range(rows))
+        if snapshots.parameters is not None and snapshots.parameters_known:
+            runs = np.zeros(rows, int) if snapshots.trajectory is None else snapshots.trajectory
+            known = snapshots.parameters.iloc[runs].rename(columns=str)
+        if taken := set(known.columns) & {*sensors.names, "time"}:
+            raise FlowUQError(f"The name {min(taken)} is taken. Give that parameter another.")
+        if self.time_stamp:
+            known = known.assign(time=snapshots.time)
         readings = sensor_readings(snapshots, self.inputs(sensors))
         return Examples(
-            Series(readings, stamp, snapshots.time, snapshots.trajectory),
+            Series(readings, known.to_numpy(dtype=float), snapshots.time, snapshots.trajectory),
             snapshots.values,
             np.arange(rows)[:, None],
             snapshots.layout,
-            parameter_names=("time",) * self.time_stamp,
+            parameter_names=tuple(known.columns),
         )
 
 

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -184,6 +185,24 @@ def parse_times(cells: pd.Series, origin: str, step: float | None = None) -> np.
     return readings[best]
 
 
+def from_parts(table: pd.DataFrame, columns: Sequence[Hashable], origin: str) -> pd.Series:
+    """Dates from columns of the year, the month, and any of the day, hour, minute and second."""
+    names = ("year", "month", "day", "hour", "minute", "second")
+    given = {n: tables.numbers(table, c, origin) for n, c in zip(names, columns, strict=False)}
+    parts = pd.DataFrame({"day": 1} | given, table.index)
+    parts["year"] = _full_year(parts["year"])
+    dates = pd.to_datetime(parts.where(parts.abs() < 1e4), errors="coerce")
+    if (unread := dates.isna()).any():
+        where = tables.row_name(table, int(unread.argmax()), origin)
+        raise FlowUQError(f"{where}: {tables.listed(columns)} do not make a date. Correct them.")
+    return dates
+
+
+def _full_year(year: Any) -> Any:
+    """Two digits mean 1969 to 2068."""
+    return year + 1900 * (year < 100) + 100 * (year < 69)
+
+
 def _seconds(clocks: list[str]) -> np.ndarray:
     """Times of day as seconds, counting on past midnight where that keeps them in one order."""
     parts = [f"{clock}:0".replace(",", ".").split(":")[:3] for clock in clocks]
@@ -207,10 +226,9 @@ def _orders(texts: list[str]) -> list[bool]:
 def _dates(table: pd.DataFrame, texts: list[str], day_first: bool, origin: str) -> np.ndarray:
     def year_first(match: re.Match[str]) -> str:
         day, month = (match[1], match[3]) if day_first else (match[3], match[1])
-        year = int(match[0].split(match[2])[2])
-        century = 0 if year > 99 else 1900 if year > 68 else 2000
+        year = _full_year(int(match[0].split(match[2])[2]))
         # A month past 12 must fail, where the parser would swap it with the day.
-        return f"{year + century}-{month:0>2}-{day:0>2}" if int(month) <= 12 else "?"
+        return f"{year}-{month:0>2}-{day:0>2}" if int(month) <= 12 else "?"
 
     # Without a year the parser would make one up.
     dated = [

@@ -53,7 +53,7 @@ _OTHERS = {
     "°|deg(rees?)?(_?(t|true))?": _unit(math.pi / 180),
     "%|percent": _unit(0.01),
 }
-_TEMPERATURE = re.compile(r"(?:deg(?:rees?)?|°|o)?[ _]?(c|f|k)(?:elsius|ahrenheit|elvin)?")
+_TEMPERATURE = re.compile(r"(?:deg(?:rees?)?|°|o|\ufffd)?[ _]?(c|f|k)(?:elsius|ahrenheit|elvin)?")
 _FACTOR = re.compile(r"\s*(/|per )?\s*([^\W\d]+|[%°])(?:\^|\*\*)?(-?\d)?[\s.*·]*")
 _WITHOUT_SIZE = {"psu", "pss", "ppt", "ppm", "ntu", "a.u.", "counts", "px", "pixel", "utc", "gmt"}
 

@@ -5,6 +5,8 @@ dataset:
   path: null             # a file, a folder or a glob
   variable: null         # a name or a list of names
   time_dim: null         # the dimension that is time, by name or by axis number
+  time_step: null        # for snapshots that are only numbered: the time from one number to the next
+  time_start: null       # and the time of the first, as a number or a date
   coords: null           # the variables, columns or .npy files that locate the points
   mask: null             # a file that is non-zero at the points to use
   missing: null          # the codes for missing values, or `none`; null finds them

@@ -4,19 +4,30 @@ import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from flowuq.commands.console import note
 from flowuq.datamodules import times
-from flowuq.datamodules.fills import Missing, cleaned
 from flowuq.datamodules.readers import tables
+from flowuq.datamodules.readers.instruments import read_log
 from flowuq.datamodules.readers.numerals import is_missing
 from flowuq.datamodules.units import contradicts
 from flowuq.errors import FlowUQError
 
-_TIME = ("time", "datetime", "timestamp", "date", "t")
+_TIME = ("time", "datetime", "date/time", "timestamp", "flow-time", "flow time", "date", "t")
+_DATE_PARTS = (
+    "#?(yy|yyyy|yr|year)",
+    "mm|mo|month",
+    "dd|dy|day",
+    "hh|hr|hour",
+    "mm|mn|min(ute)?",
+    "ss|sec(ond)?",
+)
+_STEP_COUNTERS = ("Time Step", "Iteration", "RECORD")
+_NOT_SENSORS = (*_STEP_COUNTERS, "delta-time", "trajectory")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -32,6 +43,66 @@ class Readings:
     """Each column's, from its heading or a row of units; empty where none is given."""
 
 
+@dataclass(frozen=True, eq=False)
+class Log:
+    """A table of readings, with its rows in the order given."""
+
+    cells: pd.DataFrame
+    origin: str
+    """What messages call it."""
+    time: np.ndarray | None
+    time_columns: tuple[Hashable, ...]
+    runs: pd.Series | None
+    """The cells of its `trajectory` column."""
+
+    @classmethod
+    def read(
+        cls, source: Path | pd.DataFrame, names: Sequence[str] = (), step: float | None = None
+    ) -> Self:
+        """`names` are sensors that it should have. `step` can settle what its dates mean."""
+        if isinstance(source, pd.DataFrame):
+            origin = "The readings"
+            units = source.attrs.get("units")
+            row = [units.get(c, "") if isinstance(units, dict) else "" for c in source.columns]
+            table = tables.without_totals(source, origin)
+            if any(row):
+                table = table.set_axis(tables.with_units([*map(str, table)], row), axis="columns")
+            if table.empty:
+                raise FlowUQError("The readings are empty. Give at least one row.")
+        else:
+            origin, table = str(source), read_log(Path(source), [*names, *_TIME[:-1]])
+        sensors = [tables.find_column(table, name, origin) for name in names if name != "time"]
+        if not isinstance(source, pd.DataFrame):
+            table = _steps(table, sensors, origin)
+        column = tables.find_column(table, "trajectory", origin)
+        runs = None if column in (None, *sensors) else table[column]
+        if (cells := _time_cells(table, sensors, origin)) is None:
+            return cls(table, origin, None, (), runs)
+        return cls(table, origin, times.parse_times(cells, origin, step), cells.name, runs)
+
+    def where(self, row: int) -> str:
+        return tables.row_name(self.cells, row, self.origin)
+
+    def sensors(self) -> pd.DataFrame:
+        """Every column of numbers that is neither a time nor a counter, under its heading."""
+        others = {tables.find_column(self.cells, name, self.origin) for name in _NOT_SENSORS}
+        columns = tables.numeric_columns(self.cells, self.origin)
+        if not (columns := [c for c in columns if c not in {*others, *self.time_columns}]):
+            raise FlowUQError(f"{self.origin} has no column of numbers. Give one for each sensor.")
+        return pd.DataFrame({c: tables.numbers(self.cells, c, self.origin) for c in columns})
+
+    def order(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The rows by trajectory and then by time, and the trajectory of each, from 0."""
+        rows = np.arange(len(self.cells))
+        if self.runs is None:
+            return rows if self.time is None else self.time.argsort(kind="stable"), None
+        runs = pd.factorize(self.runs, use_na_sentinel=False)[0]
+        if self.time is None:
+            return rows, np.r_[0, (np.diff(runs) != 0).cumsum()]
+        rows = np.lexsort((self.time, runs))
+        return rows, runs[rows]
+
+
 def read_readings(
     source: Path | pd.DataFrame,
     names: Sequence[str],
@@ -43,81 +114,68 @@ def read_readings(
     Times must be whole numbers of `step` apart, the `time_step` of the training data. With None,
     any will do. `units` are the training data's for the first of `names`, empty where unknown.
     """
-    table, origin = _table(source, names)
-    columns = [tables.require_column(table, name, origin) for name in names]
-    for name, column in zip(names, columns, strict=True):
-        if columns.count(column) > 1 and column != name:
-            raise FlowUQError(f"{origin} has no column {name}, only {column}. Add it.")
-    given = tuple(tables.split_unit(str(column))[1] for column in columns)
-    for name, unit, trained in zip(names, given, units, strict=False):
-        if contradicts(unit, trained):
-            raise FlowUQError(
-                f"{origin} gives {name} in {unit}, but the model was trained on {trained}. "
-                "Convert the readings, or correct the heading."
-            )
-    values = np.stack([tables.numbers(table, column, origin) for column in columns], axis=1)
-    sensors = [column for column in columns if tables.plain(column) != "time"]
-    cells = _time_cells(table, sensors, origin)
-    column = tables.find_column(table, "trajectory", origin)
-    runs = None if column in (None, *columns) else pd.factorize(table[column])[0]
-    if cells is None:
-        trajectory = None if runs is None else np.r_[0, (np.diff(runs) != 0).cumsum()]
+    log = Log.read(source, names, step)
+    columns, given = _columns(log, names, units)
+    values = np.stack([tables.numbers(log.cells, c, log.origin) for c in columns], axis=1)
+    order, trajectory = log.order()
+    if log.time is None:
         return Readings(values, None, trajectory, given)
-
-    time = times.parse_times(cells, origin, step)
-    order = np.lexsort((time,) if runs is None else (time, runs))
-    trajectory = None if runs is None else runs[order] - runs.min()
+    time = log.time[order]
     if step is not None:
-        counts = times.steps_between(
-            time[order], step, lambda row: tables.row_name(table, order[row], origin), trajectory
-        )
+        counts = times.steps_between(time, step, lambda row: log.where(order[row]), trajectory)
         if len(counts) > 1 and counts.min() > 1:
             note(
-                f"{origin} has no two rows that are one step apart, so the steps between them "
+                f"{log.origin} has no two rows that are one step apart, so the steps between them "
                 f"count as missing. A step is {times.spelled(step, time.dtype.kind == 'M')}."
             )
-    elif runs is None and len(np.unique(time)) < len(time):
+    elif trajectory is None and not times.intervals(time).all():
         # Separate runs, one below the other, which sorting would shuffle together.
-        order = np.arange(len(time))
-    return Readings(values[order], time[order], trajectory, given)
+        return Readings(values, log.time, None, given)
+    return Readings(values[order], time, trajectory, given)
 
 
-def _table(source: Path | pd.DataFrame, names: Sequence[str]) -> tuple[pd.DataFrame, str]:
-    """A row for each step, and what messages call the table."""
-    if isinstance(source, pd.DataFrame):
-        if source.empty:
-            raise FlowUQError("The readings are empty. Give at least one row.")
-        return tables.without_totals(source, "The readings"), "The readings"
-    table = tables.read_table(Path(source), [*names, *_TIME], keep_empty_rows=True)
-    return _steps(table, names, str(source)), str(source)
+def readings_table(path: str | Path) -> pd.DataFrame:
+    """What flowuq reads from a file of readings: a column for each sensor, NaN where missing.
 
-
-def read_measured(
-    path: Path, time: np.ndarray | None, rows: int, missing: Missing = None
-) -> pd.DataFrame:
-    """Recorded readings to train on: every numeric column, with a row for each of `rows` snapshots.
-
-    Rows are matched to `time` where the table has times too, so it may be longer or finer than
-    the snapshots. Otherwise they are taken in order.
+    The index is the rising time, or counts steps in a file without times. Runs follow each other,
+    and a `trajectory` column tells them apart. `attrs["units"]` has the units that the file gives.
     """
-    origin = str(path)
-    table = _steps(tables.read_table(path, _TIME[:-1], keep_empty_rows=True), (), origin)
-    cells = _time_cells(table, (), origin)
-    columns = tables.numeric_columns(table, origin)
-    columns = [column for column in columns if cells is None or column not in cells.name]
-    if not columns:
-        raise FlowUQError(f"{origin} has no column of numbers. Give it one for each sensor.")
-    measured = pd.DataFrame(
-        {c: cleaned(tables.numbers(table, c, origin), f"{origin}: {c}", missing) for c in columns}
-    )
-    if cells is not None and time is not None:
-        recorded = times.parse_times(cells, origin, times.time_step(time))
-        return measured.iloc[_matching_rows(table, recorded, time, origin)].reset_index(drop=True)
-    if len(measured) != rows:
-        raise FlowUQError(
-            f"{origin} has {len(measured)} rows for {rows} snapshots. Give it a row for each."
-        )
-    return measured
+    log = Log.read(Path(path))
+    table = log.sensors()
+    named = [tables.name_and_unit(str(column)) for column in table.columns]
+    if len(dict(named)) == len(named):
+        table.columns = pd.Index([name for name, _ in named])
+    if log.runs is not None:
+        table["trajectory"] = log.runs.to_numpy()
+    if log.time is not None:
+        table.index = pd.Index(log.time, name="time")
+    elif (counter := tables.find_column(log.cells, _STEP_COUNTERS, log.origin)) is not None:
+        table.index = pd.Index(tables.numbers(log.cells, counter, log.origin), name="step")
+    table = table.iloc[log.order()[0]]
+    table.attrs["units"] = {name: unit for name, unit in named if unit and name in table}
+    return table
+
+
+def _columns(
+    log: Log, names: Sequence[str], units: Sequence[str]
+) -> tuple[list[Hashable], tuple[str, ...]]:
+    """The column of each name, and its unit. A parameter's name may carry the unit it needs."""
+    columns, given = [], []
+    for name, trained in zip(names, [*units, *[""] * len(names)], strict=False):
+        bare, own = tables.name_and_unit(name)
+        column = tables.require_column(log.cells, [name, bare], log.origin)
+        unit = "" if column == name else tables.split_unit(str(column))[1]
+        if contradicts(unit, trained or own):
+            raise FlowUQError(
+                f"{log.origin} gives {bare} in {unit}, but the model was trained on "
+                f"{trained or own}. Convert the readings, or correct the heading."
+            )
+        columns.append(column)
+        given.append(unit)
+    for name, column in zip(names, columns, strict=True):
+        if columns.count(column) > 1 and column != name:
+            raise FlowUQError(f"{log.origin} has no column {name}, only {column}. Add it.")
+    return columns, tuple(given)
 
 
 def _time_cells(table: pd.DataFrame, sensors: Sequence[Hashable], origin: str) -> pd.Series | None:
@@ -128,15 +186,11 @@ def _time_cells(table: pd.DataFrame, sensors: Sequence[Hashable], origin: str) -
         for column in found
         if column is not None
         and column not in sensors
-        and column != "T"  # a temperature
+        and tables.split_unit(str(column))[0] != "T"  # a temperature
         and not all(map(is_missing, table[column]))
     ]
-    if not found and table.columns[0] == "" and _ISO_DATE.match(str(table.iloc[0, 0])):
-        return table.iloc[:, 0].rename(("",))  # an index that pandas saved without a name
     if not found:
-        dated = isinstance(table.index, pd.DatetimeIndex | pd.TimedeltaIndex)
-        indexed = dated or tables.plain(table.index.name) in _TIME
-        return table.index.to_series(name=()) if indexed else None
+        return _other_times(table, sensors, origin)
     cells = table[found[0]]
     date = tables.find_column(table, "date", origin)
     if date in found[1:] and times.is_clock(str(cells.iloc[0])):
@@ -144,21 +198,42 @@ def _time_cells(table: pd.DataFrame, sensors: Sequence[Hashable], origin: str) -
     return cells.rename((found[0],))
 
 
-def _steps(table: pd.DataFrame, names: Sequence[str], origin: str) -> pd.DataFrame:
+def _other_times(table: pd.DataFrame, sensors: Sequence[Hashable], origin: str) -> pd.Series | None:
+    """Times in columns for the year, month, day and so on, in the index, or under another name."""
+    for start in range(table.shape[1]):
+        parts = []
+        for column, form in zip(table.columns[start:], _DATE_PARTS, strict=False):
+            name = tables.split_unit(str(column))[0]
+            if column in sensors or not re.fullmatch(form, name, re.IGNORECASE):
+                break
+            parts.append(column)
+        if len(parts) > 1:
+            return times.from_parts(table, parts, origin).rename(tuple(parts))
+    dated = isinstance(table.index, pd.DatetimeIndex | pd.TimedeltaIndex)
+    if dated or tables.plain(table.index.name) in _TIME:
+        return table.index.to_series(name=())
+    first = table.iloc[:, 0]
+    if _ISO_DATE.match(str(first.iloc[0])) and (first.name == "" or first.nunique() > 1):
+        return first.rename((first.name,))
+    return None
+
+
+def _steps(table: pd.DataFrame, sensors: Sequence[Hashable], origin: str) -> pd.DataFrame:
     """Drop the empty rows that are not steps.
 
     With a time column that is all of them. Without one, an empty row between two others holds a
     step's place, while those at the end are what a spreadsheet leaves behind.
     """
     filled = (table != "").any(axis=1).to_numpy()
-    sensors = [tables.find_column(table, name, origin) for name in names]
-    if _time_cells(table, sensors, origin) is not None:
-        return table[filled]
+    if not filled.any():
+        raise FlowUQError(f"{origin} has no readings below its header. Give it some.")
     if set(table.iloc[0]) - {""} == {"-"}:
         raise FlowUQError(
             f"{tables.row_name(table, 0, origin)} could be a row of units or a step without "
             "readings. Remove it, or write NaN for the missing readings."
         )
+    if filled.all() or _time_cells(table[filled], sensors, origin) is not None:
+        return table[filled]
     end = len(filled) - int(filled[::-1].argmax())
     if not filled[:end].all():
         where = tables.row_name(table, int(filled.argmin()), origin)
@@ -167,34 +242,3 @@ def _steps(table: pd.DataFrame, names: Sequence[str], origin: str) -> pd.DataFra
         where = tables.row_name(table, end, origin)
         note(f"{where}: empty rows at the end are left out. With a time they would be steps.")
     return table.iloc[:end]
-
-
-def _matching_rows(
-    table: pd.DataFrame, recorded: np.ndarray, time: np.ndarray, origin: str
-) -> np.ndarray:
-    """The row recorded at each of `time`, to within a twentieth of a step."""
-    dated = time.dtype.kind == "M"
-    if (recorded.dtype.kind == "M") != dated:
-        raise FlowUQError(
-            f"{origin} has times like {recorded[0]}, but the snapshots have {time[0]}. "
-            "Write them the same way, or leave the time column out."
-        )
-    if dated:
-        recorded, wanted = (
-            (dates - time[0]) / np.timedelta64(1, "s") for dates in (recorded, time)
-        )
-    else:
-        wanted = time.astype(float)
-    index = pd.Index(recorded)
-    if index.has_duplicates:
-        where = tables.row_name(table, int(index.duplicated().argmax()), origin)
-        raise FlowUQError(f"{where} repeats an earlier time. Give each time once.")
-    order = index.argsort()
-    slack = 0.05 * times.intervals(time).min() if len(time) > 1 else 0
-    rows = index[order].get_indexer(wanted, method="nearest", tolerance=slack)
-    if (rows < 0).any():
-        raise FlowUQError(
-            f"{origin} has no row for the snapshot at time {time[rows.argmin()]}. "
-            "Add one, with empty cells where readings are missing."
-        )
-    return order[rows]

@@ -14,6 +14,7 @@ import pandas as pd
 
 from flowuq.commands.console import note
 from flowuq.datamodules import units
+from flowuq.datamodules.readers import spreadsheets
 from flowuq.datamodules.readers.numerals import (
     decimal_marks,
     is_missing,
@@ -41,22 +42,27 @@ _FORMULA = re.compile(r"['=+\-@\t\r]|[#%](\s|$)")
 def read_table(
     path: Path, expected: Sequence[str] = (), keep_empty_rows: bool = False
 ) -> pd.DataFrame:
-    """The cells of a delimited file as text, indexed by line number.
+    """The cells of a delimited file or a workbook as text, indexed by line number.
 
     `expected` names columns that the header may have, which tells it from any titles above it.
     `keep_empty_rows` keeps rows of bare separators, and blank lines if there is only one column.
     """
-    return parse_table(read_text(path), str(path), expected, keep_empty_rows)
+    return parse_table(table_text(path, expected), str(path), expected, keep_empty_rows)
+
+
+def table_text(path: Path, expected: Sequence[str] = (), errors: str = "strict") -> str:
+    """A text file's content, or that of the sheet of a workbook with the `expected` columns."""
+    path, wanted = path.expanduser(), {plain(name) for name in expected}
+    if path.suffix.lower() not in spreadsheets.SUFFIXES or not path.is_file():
+        return read_text(path, errors)
+    _check_size(path, spreadsheets.unpacked_size(path))
+    return spreadsheets.sheet_text(path, lambda cell: bool({plain(cell), _bare(cell)} & wanted))
 
 
 def read_text(path: Path, errors: str = "strict") -> str:
     path = path.expanduser()
     try:
-        if (size := path.stat().st_size) > MAX_TABLE_BYTES:
-            raise FlowUQError(
-                f"{path} is {size / 2**20:,.0f} MiB, and a text file may be at most "
-                f"{MAX_TABLE_BYTES // 2**20} MiB. Split it."
-            )
+        _check_size(path, path.stat().st_size)
         return path.read_text(encoding="utf-8-sig", errors=errors)
     except OSError as error:
         raise FlowUQError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
@@ -77,7 +83,24 @@ def parse_table(
     With `as_numbers`, a table of nothing but plain numbers comes as floats, which is far quicker.
     """
     separator, header_line, header = _find_header(text, origin, expected)
-    width = len(header)
+    return parse_rows(
+        text, origin, separator, header, header_line, keep_empty_rows, first_line, as_numbers
+    )
+
+
+def parse_rows(
+    text: str,
+    origin: str,
+    separator: str,
+    header: list[str],
+    header_line: int,
+    keep_empty_rows: bool = False,
+    first_line: int = 1,
+    as_numbers: bool = False,
+    optional: int = 0,
+) -> pd.DataFrame:
+    """`parse_table` below a header that is known. Rows may lack the last `optional` columns."""
+    header, width = list(map(_unguarded, header)), len(header)
     if as_numbers and (values := _plain_rows(text, separator, header_line, width)) is not None:
         index = pd.RangeIndex(len(values), name="line") + header_line + first_line
         return pd.DataFrame(values, index, header)
@@ -93,7 +116,7 @@ def parse_table(
         elif not rows and len(cells) <= width + 1 and _are_units(cells):
             header = with_units(header, cells)
             continue
-        elif len(cells) < width and _TOTAL.fullmatch(cells[0]):
+        elif len(cells) < width and (len(cells) >= width - optional or _TOTAL.fullmatch(cells[0])):
             cells += [""] * (width - len(cells))
         elif len(cells) < width or any(cells[width:]):
             raise FlowUQError(
@@ -107,7 +130,7 @@ def parse_table(
     if not any(map(any, rows[: len(table)])):
         raise FlowUQError(f"{origin} has no rows below a header. Give it both.")
     if "'" in text:
-        table = table.map(_unguarded).rename(columns=_unguarded)
+        table = table.map(_unguarded)
     if "," in text and (separator != "," or '"' in text):
         table.attrs["decimal_marks"] = decimal_marks(rows) or ("," if separator == ";" else "")
     return table
@@ -117,7 +140,7 @@ def with_units(names: Sequence[str], row: Sequence[str]) -> list[str]:
     """Headings such as `x [mm]`, from a row of names and a row of units."""
     bare = [unit[1:-1] if _BRACKETED.fullmatch(unit) else unit for unit in row]
     return [
-        f"{name} [{unit}]" if name and not is_missing(unit) and not split_unit(name)[1] else name
+        f"{name} [{unit}]" if name and not is_missing(unit) and not name_and_unit(name)[1] else name
         for name, unit in zip(names, [*bare, *[""] * len(names)], strict=False)
     ]
 
@@ -155,6 +178,12 @@ def split_unit(heading: str) -> tuple[str, str]:
     """Name and unit of a heading such as `x [mm]`. The unit is empty if there is none."""
     match = _UNIT.fullmatch(heading)
     return (match[1], match[2].strip()) if match else (heading, "")
+
+
+def name_and_unit(heading: str) -> tuple[str, str]:
+    """As `split_unit`, but round brackets stay in the name unless they hold a unit: `T(2)`."""
+    name, unit = split_unit(heading)
+    return (name, unit) if heading.endswith("]") or units.is_unit(unit) else (heading, "")
 
 
 def plain(name: object) -> str:
@@ -225,11 +254,19 @@ def numeric_columns(table: pd.DataFrame, origin: str) -> list[Hashable]:
     return found
 
 
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise FlowUQError(
+            f"{path} is {size / 2**20:,.0f} MiB, and a text file may be at most "
+            f"{MAX_TABLE_BYTES // 2**20} MiB. Split it."
+        )
+
+
 def _plain_rows(text: str, separator: str, skip: int, width: int) -> np.ndarray | None:
     """The lines after the first `skip`, if each is `width` numbers as Python would write them."""
     lines = text.rstrip().split("\n")[skip:]
     # Between semicolons, a point may group thousands.
-    if not lines or (separator == ";" and "," in text):
+    if not any(lines) or (separator == ";" and "," in text):
         return None
     try:
         values = np.loadtxt(lines, comments=None, delimiter=separator.strip(" ") or None, ndmin=2)

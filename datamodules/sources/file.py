@@ -7,17 +7,15 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import StrictInt
+from pydantic import PositiveFloat, StrictInt
 
 from flowuq.datamodules import times
 from flowuq.datamodules.layout import Layout
+from flowuq.datamodules.measured import with_measured, with_parameters, with_times
 from flowuq.datamodules.readers import tables
-from flowuq.datamodules.readers.numerals import is_number
-from flowuq.datamodules.readers.readings import read_measured
+from flowuq.datamodules.readers.parameters import read_parameters
 from flowuq.datamodules.snapshots import Snapshots, Source, Symmetries
 from flowuq.errors import FlowUQError
-
-_LABELS = ("file", "name", "case", "run", "trajectory", "id", "index")
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,8 @@ class File(Source):
     path: str | None
     variable: str | list[str] | None
     time_dim: StrictInt | str | None
+    time_step: PositiveFloat | None
+    time_start: float | str | None
     coords: str | list[str] | None
     mask: str | None
     missing: float | list[float] | Literal["none"] | None
@@ -45,9 +45,8 @@ class File(Source):
         from flowuq.datamodules.readers import fields as readers
 
         path = str(self.path)
-        parameters = None
-        if self.parameters:
-            parameters = _read_parameters(Path(self.parameters), readers.data_files(path))
+        files = readers.data_files(path)
+        parameters = read_parameters(Path(self.parameters), files) if self.parameters else None
         steady = parameters is not None and self.trajectories is None
         cases = len(parameters) if parameters is not None and steady else None
         choices = readers.Choices(
@@ -61,20 +60,9 @@ class File(Source):
         )
         mask = partial(readers.read_mask, self.mask) if self.mask else None
         snapshots = readers.read_fields(path, choices, mask)
-        rows = len(snapshots.time)
         check_symmetries(self.symmetries, snapshots.layout)
-
-        runs = 1 if snapshots.trajectory is None else int(snapshots.trajectory[-1]) + 1
-        if parameters is not None and len(parameters) != runs:
-            raise FlowUQError(
-                f"{self.parameters} has {len(parameters)} rows, but {path} has {runs} "
-                + (
-                    "snapshots. Give a row for each, or say what makes a run with "
-                    "dataset.trajectories=files or a dimension's name."
-                    if steady
-                    else "trajectories. Give a row for each."
-                )
-            )
+        if parameters is not None:
+            snapshots = with_parameters(snapshots, parameters, str(self.parameters))
         sensed = None
         if self.sensor_variable and self.sensor_variable != self.variable:
             sensed = readers.read_fields(
@@ -85,40 +73,24 @@ class File(Source):
                     f"{path}: {tables.listed(sensed.layout.variables)} is not at the same times as "
                     f"{tables.listed(snapshots.layout.variables)}. Choose another sensor_variable."
                 )
-        measured = None
+        snapshots = replace(snapshots, symmetries=self.symmetries, sensed=sensed)
+        if self.time_step is not None or self.time_start is not None:
+            snapshots = with_times(snapshots, self._times(snapshots.time))
         if self.readings:
-            counted = np.array_equal(snapshots.time, np.arange(rows))
-            time = None if counted or runs > 1 else snapshots.time
-            measured = read_measured(Path(self.readings), time, rows, self.missing)
-        return replace(
-            snapshots,
-            parameters=parameters,
-            symmetries=self.symmetries,
-            sensed=sensed,
-            measured=measured,
-        )
+            snapshots = with_measured(snapshots, Path(self.readings), self.missing, files)
+        return snapshots
 
-
-def _read_parameters(path: Path, files: list[Path]) -> pd.DataFrame:
-    """The numeric columns, a row for each case. A `file` column ties rows to `files`."""
-    origin, table = str(path), tables.read_table(path)
-    if (column := tables.find_column(table, ("file", "filename"), origin)) is not None:
-        named = [Path(cell).name for cell in table[column]]
-        rows = [[row for row, name in enumerate(named) if name in (f.name, f.stem)] for f in files]
-        for file, found in zip(files, rows, strict=True):
-            if len(found) != 1:
-                raise FlowUQError(f"{origin} has {len(found)} rows for {file.name}. Give it one.")
-        table = table.iloc[[found[0] for found in rows]]
-    columns = [c for c in tables.numeric_columns(table, origin) if tables.plain(c) not in _LABELS]
-    parameters = pd.DataFrame({column: tables.numbers(table, column, origin) for column in columns})
-    parameters = parameters.dropna(axis="columns", how="all")
-    if parameters.empty or all(map(is_number, parameters.columns)):
-        raise FlowUQError(f"{origin} has no named column of numbers. Give one for each parameter.")
-    if (missing := parameters.isna()).any(axis=None):
-        row, position = np.argwhere(missing)[0]
-        where = tables.row_name(table, row, origin)
-        raise FlowUQError(f"{where} has no {parameters.columns[position]}. Fill it in.")
-    return parameters
+    def _times(self, numbers: np.ndarray) -> np.ndarray:
+        """The times of snapshots that are only numbered."""
+        if numbers.dtype.kind == "M" or (numbers % 1).any():
+            raise FlowUQError(
+                f"{self.path} has times of its own. Leave out dataset.time_step and time_start."
+            )
+        elapsed = (numbers - numbers.min()) * (self.time_step or 1.0)
+        start = times.parse_times(pd.Series([self.time_start or 0]), "dataset.time_start")[0]
+        if isinstance(start, np.datetime64):
+            return start + np.rint(elapsed * 1e6).astype("timedelta64[us]")
+        return start + elapsed
 
 
 def check_symmetries(symmetries: Symmetries, layout: Layout) -> None:

@@ -1,13 +1,20 @@
 """Rows are matched by what they say."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
+import flowuq
+from flowuq.commands.cli import main
 from flowuq.datamodules import times, units
 from flowuq.datamodules.examples import history_depth
 from flowuq.datamodules.readers.readings import read_readings
 from flowuq.errors import FlowUQError
+from flowuq.experiment.config import component
 
 MONTHS = np.arange("1990-01", "2010-01", dtype="M8[M]").astype("M8[ns]")
 
@@ -96,3 +103,105 @@ def test_a_unit_that_contradicts_the_training_data_is_refused(tmp_path, header):
     assert read_readings(path, ["b", "a"], None, ["K", "mm s-1"]).units == ("", "mm/s")
     with pytest.raises(FlowUQError, match="gives a in mm/s, but the model was trained on m/s"):
         read_readings(path, ["a", "b"], None, ["m/s", "m/s"])
+
+
+FIELD = xr.DataArray(np.random.default_rng(0).normal(size=(8, 3)), {"x": [0, 1, 2]}, ("time", "x"))
+FIELD = FIELD.rename("u")
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FIELD.to_netcdf("untimed.nc")
+    FIELD.assign_coords(time=np.arange(8)).to_netcdf("timed.nc")
+
+    def loaded(path, key, table, **keys):
+        pd.DataFrame(table).to_csv("table.csv", index=False)
+        return replace(component("dataset", "file", path=path), **keys, **{key: "table.csv"}).load()
+
+    return loaded
+
+
+@pytest.mark.parametrize("path", ["timed.nc", "untimed.nc"])
+@pytest.mark.parametrize("time", [np.arange(8)[::-1], np.arange(-3, 12), np.arange(0, 8, 0.25)])
+def test_recorded_readings_are_matched_to_snapshots_at_0_1_2(load, path, time):
+    measured = load(path, "readings", {"time": time, "a [Pa]": 2 * time}).measured
+    assert measured.to_dict("list") == {"a [Pa]": list(range(0, 16, 2))}
+
+
+@pytest.mark.parametrize(
+    ("path", "time"),
+    [
+        ("timed.nc", np.arange(3, 11)),
+        ("untimed.nc", np.arange(3, 11)),
+        ("timed.nc", np.arange(8) / 2),
+        ("timed.nc", np.arange(8) + 0.2),
+        ("timed.nc", pd.date_range("2024-01-01", periods=8)),
+    ],
+)
+def test_as_many_rows_at_other_times_are_not_taken_in_order(load, path, time):
+    with pytest.raises(FlowUQError, match=r"dataset\.time_step and dataset\.time_start"):
+        load(path, "readings", {"time": time, "a": np.arange(8)})
+
+
+def test_numbered_snapshots_get_their_times(load):
+    log = {"time": pd.date_range("2024-01-01", periods=20, freq="30s"), "a": np.arange(20)}
+    tied = load("untimed.nc", "readings", log, time_step=60, time_start="2024-01-01 00:01")
+    assert tied.measured["a"].tolist() == list(range(2, 18, 2))
+    row_by_row = load("untimed.nc", "readings", pd.DataFrame(log)[7::-1])
+    assert row_by_row.measured["a"].tolist() == list(range(8))
+    np.testing.assert_array_equal(row_by_row.time, log["time"][:8])
+
+
+def test_a_row_that_the_log_skipped_is_a_gap(load):
+    time = np.delete(np.arange(8), 3)
+    measured = load("timed.nc", "readings", {"time": time, "a": time}).measured
+    np.testing.assert_array_equal(measured["a"], [0, 1, 2, np.nan, 4, 5, 6, 7])
+
+
+def test_recorded_readings_of_several_runs(load):
+    for name in "fast", "slow":
+        FIELD.assign_coords(time=np.arange(8)).to_netcdf(f"run_{name}.nc")
+    log = {"trajectory": ["slow", "fast"] * 9, "time": np.arange(18) // 2, "a": np.arange(18)}
+    measured = load("run_*.nc", "readings", log, trajectories="files").measured
+    assert measured["a"].tolist() == [*range(1, 16, 2), *range(0, 16, 2)]
+
+
+@pytest.mark.parametrize(
+    ("files", "column", "cells"),
+    [
+        ("a.nc b.nc c.nc", "case", ["c", "A", "b"]),
+        ("a.nc b.nc c.nc", "Simulation", [r"C:\runs\c.nc", "runs/a.nc", "b.nc"]),
+        ("run_a/u.nc run_b/u.nc run_c/u.nc", "name", ["run_c", "run_a", "run_b"]),
+        ("run_a/u.nc run_b/u.nc run_c/u.nc", "name", ["c", "a", "b"]),
+        ("case010.nc case020.nc case030.nc", "case", [30, 10, 20]),
+        ("a.nc b.nc c.nc", "run", [3, 1, 2]),
+        ("Re1.nc Re2.nc Re3.nc", "remark", ["x", "y", "z"]),
+    ],
+)
+def test_parameters_follow_the_column_that_names_the_files(load, files, column, cells):
+    for file in map(Path("runs").joinpath, files.split()):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        FIELD.to_netcdf(file)
+    table = {column: [*cells, "Total"], "Re": [3, 1, 2, 6]}
+    snapshots = load("runs/**/*.nc", "parameters", table, trajectories="files")
+    assert snapshots.parameters.to_dict("list") == {"Re": [1, 2, 3]}
+
+
+def test_parameters_are_inputs_beside_the_sensors(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gains, signal = np.linspace(1, 2, 8), np.random.default_rng(0).normal(size=(8, 10))
+    for run, (gain, read) in enumerate(zip(gains, signal, strict=True)):
+        values = np.c_[read, read + gain]
+        xr.DataArray(values, {"x": [0, 1]}, ("time", "x"), "u").to_netcdf(f"run{run}.nc")
+    pd.DataFrame({"gain": gains}).to_csv("runs.csv", index=False)
+    Path("sensors.csv").write_text("name,x\na,0\nTotal,1\n")
+    data = "dataset.path=run*.nc dataset.trajectories=files dataset.parameters=runs.csv"
+    quick = "sensors.file=sensors.csv sensors.history=0 model=gp logger=none split.test=0"
+    main(f"train dataset=file {data} {quick} out=trained".split())
+    model = flowuq.load("trained")
+    assert model.sensor_names == ("a",)
+    field = model.predict(pd.DataFrame({"a": [0.5, 0.5], "gain": [1.2, 1.8]}))
+    np.testing.assert_allclose(field["mean"][:, 1], [1.7, 2.3], atol=0.02)
+    with pytest.raises(FlowUQError, match="no column gain"):
+        model.predict(pd.DataFrame({"a": [0.5]}))

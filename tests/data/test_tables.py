@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowuq.datamodules.readers import tables
-from flowuq.datamodules.readers.readings import read_measured, read_readings
+from flowuq.datamodules.readers.readings import read_readings
 from flowuq.datamodules.times import time_step
 from flowuq.errors import FlowUQError
 
@@ -153,15 +153,6 @@ def test_a_data_frame_with_dates_for_an_index():
     np.testing.assert_array_equal(readings.time, dates)
     with pytest.raises(FlowUQError, match="row 2020-01-02"):
         read_readings(frame, NAMES, 3 * DAY)
-
-
-def test_measured_readings_are_matched_by_time(saved):
-    path = saved("time,note,a\n0.3,x,4\n0.0,x,1\n0.1,x,2\n0.2,x,\n")
-    assert read_measured(path, np.array([0.1, 0.1 + 0.2]), 2).to_dict("list") == {"a": [2, 4]}
-    with pytest.raises(FlowUQError, match=r"no row for the snapshot at time 0\.4"):
-        read_measured(path, np.array([0.3, 0.4]), 2)
-    with pytest.raises(FlowUQError, match="4 rows for 2 snapshots"):
-        read_measured(path, None, 2)
 
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
