@@ -11,8 +11,8 @@ from flowuq.commands.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.fills import Missing, cleaned
 from flowuq.datamodules.readers import tables
+from flowuq.datamodules.readers.log import Log
 from flowuq.datamodules.readers.parameters import counted_order, rows_naming
-from flowuq.datamodules.readers.readings import Log
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.errors import FlowUQError
 

@@ -1,7 +1,7 @@
 """The logs that solvers, data loggers and buoys write, as tables of readings.
 
 A format is a pattern for the start of its files, and a function that gives the table: a column for
-each channel, headed `name [unit]`, and the times in columns that `readings.py` knows by name.
+each channel, headed `name [unit]`, and the times in columns that `log.py` knows by name.
 """
 
 import csv

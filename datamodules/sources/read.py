@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.fields import Undecided
+from flowuq.datamodules.readers.log import Log
 from flowuq.datamodules.snapshots import Snapshots, Symmetries
 from flowuq.datamodules.sources.file import File
 from flowuq.errors import FlowUQError
@@ -36,6 +39,28 @@ def read(
     if snapshots.trajectory is not None:
         dataset.coords["trajectory"] = "time", snapshots.trajectory
     return dataset.drop_vars("variable")
+
+
+def read_readings(path: str | Path) -> pd.DataFrame:
+    """What flowuq reads from a file of readings: a column for each sensor, NaN where missing.
+
+    The index is the rising time, or counts steps in a file without times. Runs follow each other,
+    and a `trajectory` column tells them apart. `attrs["units"]` has the units that the file gives.
+    """
+    log = Log.read(Path(path))
+    table = log.sensors()
+    named = [tables.name_and_unit(str(column)) for column in table.columns]
+    if len(dict(named)) == len(named):
+        table.columns = pd.Index([name for name, _ in named])
+    if log.runs is not None:
+        table["trajectory"] = log.runs.to_numpy()
+    if log.time is not None:
+        table.index = pd.Index(log.time, name="time")
+    elif (counter := log.counter()) is not None:
+        table.index = pd.Index(counter, name="step")
+    table = table.iloc[log.order()[0]]
+    table.attrs["units"] = {name: unit for name, unit in named if unit and name in table}
+    return table
 
 
 def read_snapshots(

@@ -7,7 +7,7 @@ from flowuq.errors import FlowUQError
 
 if TYPE_CHECKING:
     from flowuq.api import fit, make_model, place_sensors
-    from flowuq.datamodules.sources.read import read
+    from flowuq.datamodules.sources.read import read, read_readings
     from flowuq.inference.surrogate import Surrogate, load
     from flowuq.polars.prediction import polar
 
@@ -20,6 +20,7 @@ __all__ = [
     "place_sensors",
     "polar",
     "read",
+    "read_readings",
 ]
 
 # Imported on first use, so that `import flowuq` does not wait for PyTorch.
@@ -29,6 +30,7 @@ _HOMES = {
     "place_sensors": "flowuq.api",
     "polar": "flowuq.polars.prediction",
     "read": "flowuq.datamodules.sources.read",
+    "read_readings": "flowuq.datamodules.sources.read",
     "Surrogate": "flowuq.inference.surrogate",
     "load": "flowuq.inference.surrogate",
 }

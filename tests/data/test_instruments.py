@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from flowuq.datamodules.readers.readings import read_readings, readings_table
+import flowuq
+from flowuq.datamodules.readers.readings import read_readings
 from flowuq.errors import FlowUQError
 
 NAN = np.nan
@@ -121,7 +122,7 @@ LOGS = {
 def test_each_format_gives_its_times_values_and_units(tmp_path, name, line_end):
     text, time, columns, units = LOGS[name]
     (path := tmp_path / "log").write_text(text, "cp1252", newline=line_end)
-    table = readings_table(path)
+    table = flowuq.read_readings(path)
     assert table.index.tolist() == list(time)
     np.testing.assert_equal(table.to_dict("list"), columns)
     assert table.attrs["units"] == units
@@ -175,7 +176,7 @@ SHEET += [[45413.25, "n/a", 3], ["Total", 1.234, 5]]
 
 
 def test_a_workbook(tmp_path):
-    table = readings_table(workbook(tmp_path / "log.xlsx", notes=[["Read me"]], log=SHEET))
+    table = flowuq.read_readings(workbook(tmp_path / "log.xlsx", notes=[["Read me"]], log=SHEET))
     assert table.index.tolist() == list(hours(0, 6))
     np.testing.assert_equal(table.to_dict("list"), {"a": [1.234, NAN], "41002": [2, 3]})
     assert table.attrs["units"] == {"a": "m/s", "41002": "K"}
@@ -193,7 +194,7 @@ def test_a_workbook(tmp_path):
 def test_what_stays_unread_is_refused_by_name(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(FlowUQError, match=message):
-        readings_table(tmp_path / name)
+        flowuq.read_readings(tmp_path / name)
 
 
 def mutated(content, generator):
@@ -227,7 +228,7 @@ def test_a_damaged_file_gives_readings_or_our_own_error(tmp_path, name):
     for _ in range(25):
         path.write_bytes(mutated(content, generator))
         try:
-            table = readings_table(path)
+            table = flowuq.read_readings(path)
             read_readings(path, list(table.columns), 0.25)
         except FlowUQError:
             continue
