@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from flowuq.datamodules.geometry import cartesian, unwrapped
 from flowuq.numerics.chunks import row_chunks
 
 NEIGHBOURS = 12
@@ -23,32 +24,16 @@ def cell_areas(positions: np.ndarray, lat: int | None = None, lon: int | None = 
         return np.ones(shape)
     points = points[located]
     if lon is not None:
-        points[:, lon] = _unwrapped(points[:, lon])
+        points[:, lon] = unwrapped(points[:, lon])
     areas = _of_lattice(points, lat)
     if areas is None and located.all() and len(shape) > 1 and min(shape) > 1:
-        areas = _of_curvilinear(_embedded(points, lat, lon).reshape(*shape, -1))
+        areas = _of_curvilinear(cartesian(points, lat, lon).reshape(*shape, -1))
     if areas is None:
         places, place, sharers = np.unique(points, axis=0, return_inverse=True, return_counts=True)
         areas = (_of_cloud(places, lat, lon) / sharers)[place.ravel()]
     every = np.full(located.shape, np.median(areas))
     every[located] = areas.clip(min=1e-12 * areas.max())
     return every.reshape(shape)
-
-
-def _unwrapped(longitudes: np.ndarray) -> np.ndarray:
-    """Degrees east of the end of the widest gap, so that no region is cut in two."""
-    around = longitudes % 360
-    ticks = np.unique(around)
-    return (around - ticks[np.diff(ticks, prepend=ticks[-1] - 360).argmax()]) % 360
-
-
-def _embedded(points: np.ndarray, lat: int | None, lon: int | None) -> np.ndarray:
-    """Cartesian coordinates: a globe becomes a sphere on which a degree has length one."""
-    if lat is None or lon is None:
-        return points
-    north, east = np.radians(points[:, [lat, lon]].T)
-    sphere = [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
-    return np.column_stack([*np.degrees(sphere), np.delete(points, [lat, lon], axis=1)])
 
 
 def _of_lattice(points: np.ndarray, lat: int | None) -> np.ndarray | None:
@@ -87,7 +72,7 @@ def _of_cloud(points: np.ndarray, lat: int | None, lon: int | None) -> np.ndarra
 
     if len(points) <= NEIGHBOURS:
         return np.ones(len(points))
-    embedded = _embedded(points, lat, lon)
+    embedded = cartesian(points, lat, lon)
     tree, dimension = KDTree(embedded), _dimension(embedded)
     chunks = row_chunks(len(points), NEIGHBOURS)
     reach = np.concatenate([tree.query(embedded[c], [NEIGHBOURS + 1])[0][:, 0] for c in chunks])

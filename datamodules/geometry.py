@@ -34,6 +34,38 @@ def wrapped(degrees: np.ndarray) -> np.ndarray:
     return (degrees + 180) % 360 - 180
 
 
+def unwrapped(longitudes: np.ndarray) -> np.ndarray:
+    """Degrees east of the end of the widest gap, so that no region is cut in two."""
+    around = longitudes % 360
+    ticks = np.unique(around)
+    return (around - ticks[np.diff(ticks, prepend=ticks[-1] - 360).argmax()]) % 360
+
+
+def cartesian(points: np.ndarray, lat: int | None, lon: int | None) -> np.ndarray:
+    """Cartesian coordinates: a globe becomes a sphere on which a degree has length one."""
+    if lat is None or lon is None:
+        return points
+    north, east = np.radians(points[:, [lat, lon]].T)
+    sphere = [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+    return np.column_stack([*np.degrees(sphere), np.delete(points, [lat, lon], axis=1)])
+
+
+def balanced_places(layout: "Layout") -> np.ndarray:
+    """Centred Cartesian coordinates of each column, (points, axes), for judging what is near.
+
+    Axes may have unlike units, such as kilometres east and metres down. One that spans less than a
+    quarter of the longest is stretched to that quarter. A globe keeps its shape.
+    """
+    globe = globe_axes(layout)
+    places = cartesian(np.nan_to_num(layout.positions), *globe or (None, None))
+    spans = np.ptp(places, axis=0)
+    if globe:
+        spans[:3] = spans[:3].max()
+    spans = np.where(spans > 1e-6 * np.abs(places).max(0), spans, np.inf)
+    longest = spans[np.isfinite(spans)].max(initial=1e-300)
+    return (places - places.mean(0)) / np.minimum(4 * spans, longest)
+
+
 def distances(layout: "Layout", position: np.ndarray) -> np.ndarray:
     """Distance from `position`, (axes,), to every column, (points,).
 
