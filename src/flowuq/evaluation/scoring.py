@@ -64,6 +64,7 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
     results = ResultsFile(path, surrogate.shape, len(rows), time, 0.95, 0)
     for name, labels in examples.labels.items():
         results.coords[name] = (examples.row_name, labels[rows.numpy()])
+    results.add_parameters(surrogate.parameter_names, series.parameters[rows.numpy()])
     with results:
         for chunk, prediction in surrogate.predictions(checked, rows):
             truth = examples.truth(chunk)

@@ -1,7 +1,7 @@
 """Predictions on the data's own coordinates: in memory, or streamed to a NetCDF file."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,19 +14,33 @@ import xarray as xr
 from torch import Tensor
 
 from flowuq.datamodules.layout import Layout
+from flowuq.datamodules.readers.tables import name_and_unit
 from flowuq.files.outputs import NETCDF, OutputKind
+from flowuq.inference import cf
 from flowuq.uncertainty.distribution import Distribution
 
 
-def _is_prediction(path: Path) -> bool:
-    import netCDF4
+def result_kind(name: str) -> OutputKind:
+    """NetCDF results, known by their title. Version 0.1 wrote only predictions, and no title."""
 
-    with netCDF4.Dataset(path) as file:
-        names = file.variables.keys()
-        return {"mean", "std", "outside_training"} <= names and "truth" not in names
+    def wrote(path: Path) -> bool:
+        import netCDF4
+
+        with netCDF4.Dataset(path) as file:
+            names, title = file.variables.keys(), getattr(file, "title", None)
+            if title is None and {"mean", "std", "outside_training"} <= names:
+                title = _title(PREDICTION)
+            return title == _title(kind) and "truth" not in names
+
+    kind = OutputKind(name, NETCDF, wrote)
+    return kind
 
 
-PREDICTION = OutputKind("prediction", NETCDF, _is_prediction)
+def _title(kind: OutputKind) -> str:
+    return f"flowuq {kind.name}"
+
+
+PREDICTION = result_kind("prediction")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +63,26 @@ class OutputLayout:
     @cached_property
     def frame(self) -> xr.DataArray:
         """One empty frame, for its dimensions, coordinates and units."""
-        return self.layout.unflatten(np.zeros(self.layout.size, dtype=np.float32))
+        frame, units = self.layout.unflatten(np.zeros(self.layout.size, "f4")), self.layout.units
+        frame.attrs = {"units": units[0]} if len(set(units)) == 1 and units[0] else {}
+        if len(set(units)) > 1:
+            frame.coords["variable_units"] = "variable", list(units)
+        return frame
 
     @cached_property
     def coords(self) -> xr.Coordinates:
-        return (
-            self.frame.coords.to_dataset()
-            .assign_coords(dict([self.steps] if self.steps else []))
-            .coords
+        found = self.frame.coords.to_dataset().assign_coords(
+            dict([self.steps] if self.steps else [])
         )
+        return found.assign_coords({c: cf.described(found[c]) for c in found.coords}).coords
+
+    @cached_property
+    def fields(self) -> tuple[str, ...]:
+        """A name for each variable that a file can hold."""
+        names: list[str] = []
+        for variable in self.layout.variables:
+            names.append(cf.name(variable, names))
+        return tuple(names)
 
     def on_grid(self, values: Tensor, out: Tensor) -> Tensor:
         """Write (..., points) values into `out`, (..., *frame), with NaN in the masked cells."""
@@ -80,11 +105,13 @@ class Results:
         time: np.ndarray | None,
         level: float | None,
         samples: int,
+        kind: OutputKind = PREDICTION,
     ) -> None:
         self.shape, self.rows, self.level, self.samples = shape, rows, level, samples
+        self.kind = kind
         self.generator = torch.Generator().manual_seed(0)
         self.coords: dict[str, Any] = {} if time is None else {shape.row_name: time}
-        self.attrs = {} if level is None else {"level": level}
+        self.attrs = cf.file_attributes(_title(kind)) | ({} if level is None else {"level": level})
         self.arrays: dict[str, Any] = {}
         self.variables: dict[str, xr.Variable] = {}
 
@@ -93,6 +120,19 @@ class Results:
 
     def __exit__(self, *error: Any) -> None:
         pass
+
+    def annotate(self, attrs: dict[str, Any]) -> None:
+        """Add global attributes, at any time before the `with` block ends."""
+        self.attrs |= attrs
+
+    def add_parameters(self, names: Sequence[str], values: np.ndarray) -> None:
+        """Label whole trajectories with what they were predicted from, (rows, parameters)."""
+        for heading, column in zip(names, values.T, strict=True):
+            if self.shape.row_name == "trajectory":
+                name, unit = name_and_unit(heading)
+                taken = {*self.coords, *self.shape.coords, *self.shape.frame.dims, *cf.RESERVED}
+                attrs = {"long_name": name} | ({"units": unit} if unit else {})
+                self.coords[cf.name(name, taken)] = ("trajectory", column, attrs)
 
     def add(self, rows: slice, prediction: Distribution, outside: Tensor, **extra: Tensor) -> None:
         """`extra` holds more fields, or more coefficients if named `coefficient_…`."""
@@ -103,7 +143,16 @@ class Results:
             named |= {"coefficient_mean": coefficients.mean, "coefficient_std": coefficients.std}
         if self.samples:
             named["samples"] = prediction.sample(self.samples, self.generator)
-        for name, values in (named | extra).items():
+        self.put(rows, **named, **extra)
+        self.flag(rows, outside)
+
+    def flag(self, rows: slice, outside: Tensor) -> None:
+        flags, sizes = outside.to(torch.int8), {self.shape.row_name: self.rows}
+        self._array("outside_training", sizes, flags, {"dtype": "bool"})[rows] = flags.numpy()
+
+    def put(self, rows: slice, **named: Tensor) -> None:
+        """Each is (rows, steps × points), or (rows, samples, steps × points)."""
+        for name, values in named.items():
             sizes = {self.shape.row_name: self.rows}
             if values.ndim > 2:
                 sizes["sample"] = self.samples
@@ -111,22 +160,21 @@ class Results:
                 sizes[self.shape.steps[0]] = self.shape.step_count
                 values = values.unflatten(-1, (self.shape.step_count, -1))
             if name.startswith("coefficient_"):
-                self._array(name, sizes | {"mode": values.shape[-1]}, values, {})[rows] = (
-                    values.numpy()
-                )
+                sizes["mode"] = values.shape[-1]
+                self._array(name, sizes, values, {})[rows] = values.numpy()
             else:
-                frame = self.shape.frame
-                array = self._array(name, sizes | dict(frame.sizes), values, frame.attrs)
-                self._put_field(array, rows, values)
-        flags, sizes = outside.to(torch.int8), {self.shape.row_name: self.rows}
-        self._array("outside_training", sizes, flags, {"dtype": "bool"})[rows] = flags.numpy()
+                self._put_field(name, sizes, rows, values)
 
     def _array(self, name: str, sizes: dict[Any, int], like: Tensor, attrs: dict) -> Any:
         if name not in self.arrays:
+            attrs = cf.attributes(name, ", ".join(self.shape.layout.variables)) | attrs
             self.arrays[name] = self._create(name, sizes, like.numpy().dtype, attrs)
         return self.arrays[name]
 
-    def _put_field(self, array: Any, rows: slice, values: Tensor) -> None:
+    def _put_field(self, name: str, sizes: dict[Any, int], rows: slice, values: Tensor) -> None:
+        """`sizes` are those of the dimensions before the frame's."""
+        frame = self.shape.frame
+        array = self._array(name, sizes | dict(frame.sizes), values, frame.attrs)
         self.shape.on_grid(values, out=torch.from_numpy(array[rows]))
 
     def _create(self, name: str, sizes: dict[Any, int], dtype: np.dtype, attrs: dict) -> Any:
@@ -152,21 +200,34 @@ class Results:
 
 
 class ResultsFile(Results):
-    """The same, written as it comes. The file appears only when it is whole."""
+    """The same, written as it comes. The file appears only when it is whole.
 
-    def __init__(self, path: Path, *layout: Any) -> None:
-        super().__init__(*layout)
-        self.path = path
+    CF has no dimension for variables, so where there are several, each is also written alone, as
+    `field_u_mean` and so on. (ParaView opens the first in the alphabet.) `strict` keeps to those.
+    """
+
+    def __init__(
+        self, path: Path, *layout: Any, kind: OutputKind = PREDICTION, strict: bool = False
+    ) -> None:
+        super().__init__(*layout, kind=kind)  # type: ignore[misc]
+        self.path, self.strict = path, strict
+        self.is_split = len(self.shape.fields) > 1
 
     def __enter__(self) -> Self:
         import netCDF4
 
+        coords = Results.dataset(self).coords.to_dataset()
+        if self.strict and self.is_split:
+            coords = coords.drop_dims("variable")
+        described = {name: cf.described(coords[name], self.strict) for name in coords.coords}
         with ExitStack() as stack:
-            draft = stack.enter_context(PREDICTION.writing(self.path))
+            draft = stack.enter_context(self.kind.writing(self.path))
             stack.enter_context(_as_os_error(self.path))
-            Results.dataset(self).to_netcdf(draft, engine="netcdf4")
+            self.described = xr.Dataset(coords=described)
+            self.described.reset_coords().to_netcdf(draft, engine="netcdf4")
             self.file = stack.enter_context(netCDF4.Dataset(draft, "a"))
             self.file.set_fill_off()
+            stack.callback(lambda: self.file.setncatts(self.attrs))
             self.stack = stack.pop_all()
         return self
 
@@ -177,25 +238,34 @@ class ResultsFile(Results):
         for dim, size in sizes.items():
             if dim not in self.file.dimensions:
                 self.file.createDimension(dim, size)
-        variable = self.file.createVariable(name, dtype, list(sizes))
+        fill = np.nan if dtype.kind == "f" else None
+        variable = self.file.createVariable(name, dtype, list(sizes), fill_value=fill)
         located = [
             str(c)
-            for c, values in self.shape.coords.items()
+            for c, values in self.described.coords.items()
             if c not in sizes and {*values.dims} <= {*sizes}
         ]
         variable.setncatts(attrs | ({"coordinates": " ".join(located)} if located else {}))
         variable.set_auto_maskandscale(False)
         return variable
 
-    def _put_field(self, array: Any, rows: slice, values: Tensor) -> None:
-        grid = values.new_empty(len(values), *array.shape[1:])
-        array[rows] = self.shape.on_grid(values, out=grid).numpy()
+    def _put_field(self, name: str, sizes: dict[Any, int], rows: slice, values: Tensor) -> None:
+        frame, layout = self.shape.frame, self.shape.layout
+        grid = self.shape.on_grid(values, out=values.new_empty(*values.shape[:-1], *frame.shape))
+        if not (self.strict and self.is_split):
+            self._array(name, sizes | dict(frame.sizes), values, frame.attrs)[rows] = grid.numpy()
+        for index, field in enumerate(self.shape.fields if self.is_split else ()):
+            attrs = cf.attributes(name, layout.variables[index], layout.units[index])
+            space = {dim: frame.sizes[dim] for dim in layout.space}
+            array = self._array(f"field_{field}_{name}", sizes | space, values, attrs)
+            array[rows] = grid.select(len(sizes), index).numpy()
 
     def dataset(self) -> xr.Dataset:
         dataset = open_results(self.path)
         # It reopens itself when read, and meanwhile does not hold the file.
         dataset.close()
-        return dataset
+        twice = [name for name in self.arrays if name.startswith("field_") and not self.strict]
+        return dataset.drop_vars(twice)
 
 
 @contextmanager
