@@ -3,24 +3,11 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
+
+from flowuq.datamodules.coordinates import compass
 
 if TYPE_CHECKING:
     from flowuq.datamodules.layout import Layout
-
-LATITUDE = ("lat", "latitude", "lats", "nav_lat", "xlat", "lat_rho")
-LONGITUDE = ("lon", "longitude", "long", "lng", "lons", "nav_lon", "xlong", "lon_rho")
-
-
-def compass(coordinate: xr.DataArray) -> str | None:
-    """Which of "lat" and "lon" a coordinate is by its name or CF attributes, if either."""
-    names = {str(coordinate.name).casefold(), str(coordinate.attrs.get("standard_name"))}
-    units = str(coordinate.attrs.get("units", "")).casefold().replace("degrees", "degree")
-    if names & set(LATITUDE) or units in ("degree_north", "degree_n"):
-        return "lat"
-    if names & set(LONGITUDE) or units in ("degree_east", "degree_e"):
-        return "lon"
-    return None
 
 
 def globe_axes(layout: "Layout") -> tuple[int, int] | None:

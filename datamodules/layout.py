@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from flowuq.datamodules.areas import cell_areas
-from flowuq.datamodules.geometry import compass
+from flowuq.datamodules.coordinates import compass
 from flowuq.errors import FlowUQError
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowuq.datamodules import geometry
+from flowuq.datamodules import coordinates, geometry
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.snapshots import Snapshots
@@ -84,8 +84,8 @@ def locate(table: pd.DataFrame, layout: Layout, origin: str) -> Sensors:
 
 
 def _spellings(layout: Layout, axis: str) -> tuple[str, ...]:
-    kind = geometry.compass(layout.valid[axis])
-    return (axis, *{"lat": geometry.LATITUDE, "lon": geometry.LONGITUDE, None: ()}[kind])
+    kind = coordinates.compass(layout.valid[axis])
+    return (axis, *{"lat": coordinates.LATITUDE, "lon": coordinates.LONGITUDE, None: ()}[kind])
 
 
 def _coordinate(table: pd.DataFrame, layout: Layout, axis: str, origin: str) -> np.ndarray:
@@ -97,7 +97,7 @@ def _coordinate(table: pd.DataFrame, layout: Layout, axis: str, origin: str) -> 
     if (missing := np.isnan(values)).any():
         where = tables.row_name(table, int(missing.argmax()), origin)
         raise FlowUQError(f"{where} has no {column}. Fill it in, or remove the row.")
-    limit = {"lat": 90, "lon": 720, None: 1e100}[geometry.compass(layout.valid[axis])]
+    limit = {"lat": 90, "lon": 720, None: 1e100}[coordinates.compass(layout.valid[axis])]
     if (beyond := np.abs(values) > limit).any():
         where = tables.row_name(table, int(beyond.argmax()), origin)
         raise FlowUQError(

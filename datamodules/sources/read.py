@@ -28,7 +28,7 @@ def read(
     """
     snapshots, _ = read_snapshots(path, {"variable": variable, **dataset_keys}, "argument")
     layout, rows = snapshots.layout, len(snapshots.time)
-    dataset = xr.Dataset(coords={"time": snapshots.time, **layout.valid[0].coords})
+    dataset = xr.Dataset()
     for index, (name, unit) in enumerate(zip(layout.variables, layout.units, strict=True)):
         valid, values = layout.valid.values[index], snapshots.values[:, layout.columns(index)]
         if not valid.all():
@@ -38,7 +38,9 @@ def read(
         dataset[name] = ("time", *layout.space), values, {"units": unit} if unit else {}
     if snapshots.trajectory is not None:
         dataset.coords["trajectory"] = "time", snapshots.trajectory
-    return dataset.drop_vars("variable")
+    return dataset.assign_coords({"time": snapshots.time, **layout.valid[0].coords}).drop_vars(
+        "variable"
+    )
 
 
 def read_readings(path: str | Path) -> pd.DataFrame:

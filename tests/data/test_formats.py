@@ -5,10 +5,10 @@ import pickle
 from dataclasses import replace
 
 import h5py
-import meshio
 import numpy as np
 import pandas as pd
 import pytest
+import pyvista as pv
 import scipy.io
 import xarray as xr
 import zarr
@@ -136,8 +136,9 @@ def _(folder):
 def in_vtk(folder, ending):
     folder.mkdir()
     for step in range(12):
-        cells, values = [("vertex", np.arange(20)[:, None])], {"p": P[step].ravel()}
-        meshio.Mesh(np.c_[POINTS, np.ones(20)], cells, values).write(folder / f"f{step}.{ending}")
+        mesh = pv.PolyData(np.c_[POINTS, np.ones(20)]).cast_to_unstructured_grid()
+        mesh.point_data["p"] = P[step].ravel()
+        mesh.save(folder / f"f{step}.{ending}")
 
 
 writer("legacy_vtk")(lambda folder: in_vtk(folder, "vtk"))
@@ -253,11 +254,12 @@ def test_units_come_from_headings(written):
 
 def test_values_on_vtk_cells_lie_at_their_centres(tmp_path):
     corners = [[0.0, 0, 0], [3, 0, 0], [0, 3, 0], [3, 3, 0]]
-    triangles, velocity = [("triangle", [[0, 1, 2], [1, 2, 3]])], [[[1.0, 2, 3], [4, 5, 6]]]
-    meshio.Mesh(corners, triangles, cell_data={"U": velocity}).write(tmp_path / "cells.vtu")
-    snapshots = load(tmp_path / "cells.vtu", variable="U")
+    mesh = pv.PolyData.from_regular_faces(corners, [[0, 1, 2], [1, 2, 3]])
+    mesh.cell_data["U"] = [[1.0, 2, 3], [4, 5, 6]]
+    mesh.save(tmp_path / "cells.vtp")
+    snapshots = load(tmp_path / "cells.vtp", variable="U")
     assert snapshots.layout.variables == ("U:0", "U:1", "U:2")
-    assert snapshots.layout.positions[:2].tolist() == [[1, 1], [2, 2]]
+    np.testing.assert_allclose(snapshots.layout.positions[:2], [[1, 1], [2, 2]])
     assert snapshots.values.tolist() == [[1, 4, 2, 5, 3, 6]]
 
 

@@ -12,9 +12,10 @@ import xarray as xr
 from flowuq.commands.console import note
 from flowuq.datamodules.fills import Missing, UnclearCode
 from flowuq.datamodules.layout import Layout
-from flowuq.datamodules.readers.fields import formats, frames, paths, series, text
+from flowuq.datamodules.readers.fields import formats, frames, paths, series
 from flowuq.datamodules.readers.fields.choices import Choices, unnamed
 from flowuq.datamodules.readers.fields.dimensions import Piece, pieces_of
+from flowuq.datamodules.readers.fields.formats import text
 from flowuq.datamodules.readers.fields.variables import likely_fields
 from flowuq.datamodules.readers.tables import listed
 from flowuq.datamodules.snapshots import Snapshots, check_size
@@ -29,7 +30,9 @@ def read_fields(
     with opened(files, choices) as (datasets, choices):
         if len(datasets) > 1 and choices.trajectories != "files":
             choices = replace(choices, one_step=True)
-        return _snapshots(datasets, paths.step_times(files), choices, mask)
+        snapshots = _snapshots(datasets, paths.step_times(files), choices, mask)
+    paths.note_left_out(path, files)
+    return snapshots
 
 
 def from_xarray(
@@ -48,7 +51,7 @@ def from_xarray(
         variable, time_dim, coords, trajectories, asked_as="argument", missing=missing
     )
     if isinstance(data, xr.Dataset):
-        dataset = data.assign_attrs(origin="The dataset")
+        dataset = data.drop_attrs(deep=False).assign_attrs(origin="The dataset")
         choices = replace(choices, variable=variable or likely_fields(dataset, choices))
     else:
         if not isinstance(data, xr.DataArray):
@@ -62,9 +65,9 @@ def from_xarray(
 @contextmanager
 def opened(files: Sequence[Path], choices: Choices) -> Iterator[tuple[list[xr.Dataset], Choices]]:
     """The files as datasets that follow each other in time, and `choices` in their terms."""
-    kinds = {formats.suffix(file) for file in files}
-    if kinds <= {*formats.TEXT_SUFFIXES, *formats.VTK_SUFFIXES}:
-        if kinds <= {*formats.TEXT_SUFFIXES} and text.is_matrix(files[0], choices):
+    kinds = {formats.format_of(file) for file in files}
+    if all(kind.frames for kind in kinds):
+        if kinds == {formats.TEXT} and text.is_matrix(files[0], choices):
             datasets = [text.open_matrix(file) for file in files]
             yield _with_coordinate_files(datasets, choices)
             return
@@ -74,8 +77,9 @@ def opened(files: Sequence[Path], choices: Choices) -> Iterator[tuple[list[xr.Da
         axes = datasets[0].attrs["axes"]
         yield datasets, replace(choices, variable=variables, coords=axes, time_dim="time")
         return
-    if kinds & {*formats.TEXT_SUFFIXES, *formats.VTK_SUFFIXES}:
-        raise FlowUQError(f"The path matches {listed(kinds)} files. Narrow it to one kind.")
+    if any(kind.frames for kind in kinds):
+        endings = listed(sorted({file.suffix or file.name for file in files}))
+        raise FlowUQError(f"The path matches {endings} files. Narrow it to one kind.")
     formats.check_whole_size(files)
     with ExitStack() as stack:
         datasets = [stack.enter_context(formats.open_arrays(file)) for file in files]
@@ -134,12 +138,19 @@ def _snapshots(
     mask: Callable[[Layout], np.ndarray] | None,
 ) -> Snapshots:
     pieces: dict[str, list[Piece]] = defaultdict(list)
+    # The runs of a published layout are never those of another file, nor steady cases.
+    own_runs = any("runs" in dataset.attrs for dataset in datasets)
+    if own_runs:
+        choices = replace(choices, cases=None)
     # With a file for each case, an axis that happens to be as long does not count cases.
     in_each = replace(choices, cases=None) if len(datasets) > 1 else choices
-    for number, dataset in enumerate(datasets):
-        for piece in pieces_of(dataset, in_each):
-            run = number if choices.trajectories == "files" else piece.run
-            pieces[piece.name].append(replace(piece, run=run))
+    earlier = 0
+    for dataset in datasets:
+        parts = list(pieces_of(dataset, in_each))
+        for piece in parts:
+            pieces[piece.name].append(replace(piece, run=earlier + piece.run))
+        if own_runs or choices.trajectories == "files":
+            earlier += 1 + max(piece.run for piece in parts)
     first, *others = pieces.values()
     steps = [piece.steps for piece in first]
     for other in others:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import xarray as xr
 
-from flowuq.commands.console import note
+from flowuq.datamodules import coordinates
 from flowuq.datamodules.readers.fields import names, variables
 from flowuq.datamodules.readers.fields.choices import Choices
 from flowuq.errors import FlowUQError
@@ -26,6 +26,8 @@ def labelled(
     runs = None
     if choices.trajectories not in (None, "files"):
         runs = choices.dimension("trajectories", dims, subject)
+    elif "step" in dims and (clock := _clock_of_each(dataset, field)) is not None:
+        runs, dataset = "step", dataset.assign({str(clock.name): clock})
     free = {dim: size for dim, size in zip(dims, field.shape, strict=True) if size > 1}
     free.pop(str(runs), None)
     others = [array for array in dataset.data_vars.values() if array.dims != field.dims]
@@ -41,8 +43,8 @@ def labelled(
         raise choices.ask(finding, "time_dim", [dims.index(dim) for dim in time])
 
     steps = free.pop(time[0], 1) if time else 1
-    if clock := [array for array in clocks if array.size == steps]:
-        stamp = clock[0].values.reshape([steps] if time else [])
+    if fitting := [array for array in clocks if array.size == steps]:
+        stamp = fitting[0].values.reshape([steps] if time else [])
         field = field.assign_coords(time=(time, stamp))
     fitted = _fitted(places, free, choices, finding)
     field = field.assign_coords(fitted)
@@ -54,11 +56,21 @@ def labelled(
     return field, replace(
         choices,
         time_dim=time[0] if time else None,
-        coords=list(fitted),
+        coords=[*fitted, *(dims[axis] for axis in choices.bare_axes if axis < len(dims))],
         trajectories=runs or choices.trajectories,
         cases=None,
         one_step=True,
     )
+
+
+def _clock_of_each(dataset: xr.Dataset, field: xr.DataArray) -> xr.DataArray | None:
+    """The times of the first group, if each numbered group has its own and so is a run."""
+    for array in dataset.data_vars.values():
+        if names.is_time_name(array.name) and "step" in array.dims:
+            clock = array.isel(step=0).squeeze()
+            if clock.ndim == 1 and clock.size in field.shape[1:]:
+                return clock
+    return None
 
 
 def _places(dataset: xr.Dataset, field: xr.DataArray, choices: Choices) -> list[xr.DataArray]:
@@ -80,7 +92,7 @@ def _time_candidates(
 ) -> list[str]:
     """The axes that could be time; none if the array is a single step."""
     if "step" in free:
-        note(f"Reading {free['step']} numbered arrays as steps in time.")
+        choices.note(f"Reading {free['step']} numbered arrays or cells as steps in time.")
         return ["step"]
     lengths = {choices.cases, *(clock.size for clock in clocks)}
     if timed := [dim for dim, size in free.items() if size in lengths]:
@@ -114,7 +126,7 @@ def _fitted(
                 fits = fits[alike.index(str(place.name)) :]
             dims += fits[:1]
         if len(dims) == place.ndim:
-            name = names.axis_name(place.name) or names.leaf(place.name)
+            name = coordinates.axis_name(place.name) or coordinates.leaf(place.name)
             fitted.setdefault(name, xr.Variable(dims, place.values, place.attrs))
             continue
         misfit = (
@@ -122,5 +134,5 @@ def _fitted(
         )
         if choices.coordinates:
             raise FlowUQError(f"{misfit}. Check the time axis and the coordinates' names.")
-        note(f"{misfit}, so it is not used as a coordinate.")
+        choices.note(f"{misfit}, so it is not used as a coordinate.")
     return fitted

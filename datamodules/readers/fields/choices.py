@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from flowuq.commands.console import note
 from flowuq.datamodules.fills import Missing
 from flowuq.errors import FlowUQError
 
@@ -32,6 +33,7 @@ class Choices:
     asked_as: Literal["key", "option", "argument"] = "key"
     """How messages spell a choice: `dataset.time_dim=0`, `--time-dim 0` or `time_dim=0`."""
     missing: Missing = None
+    noted: set[str] = field(default_factory=set, compare=False)
 
     @property
     def variables(self) -> list[str]:
@@ -39,7 +41,18 @@ class Choices:
 
     @property
     def coordinates(self) -> list[str]:
-        return _several(self.coords)
+        return [name for name in _several(self.coords) if not name.isdigit()]
+
+    @property
+    def bare_axes(self) -> list[int]:
+        """Numbers among `coords`: axes that are space, though they have no coordinates."""
+        return [int(name) for name in _several(self.coords) if name.isdigit()]
+
+    def note(self, message: str) -> None:
+        """Say it once, however many files it holds for."""
+        if message not in self.noted:
+            self.noted.add(message)
+            note(message)
 
     def spelled(self, key: str, value: object) -> str:
         if self.asked_as == "argument":
@@ -76,4 +89,6 @@ def is_unnamed(dim: object) -> bool:
 
 
 def _several(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names or ()))
+    return (
+        [str(names)] if isinstance(names, str | int) else list(dict.fromkeys(map(str, names or ())))
+    )

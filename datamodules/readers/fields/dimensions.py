@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
-from flowuq.datamodules.readers.fields import bare, names, variables
-from flowuq.datamodules.readers.fields.choices import Choices, is_unnamed
+from flowuq.datamodules import coordinates
+from flowuq.datamodules.readers.fields import bare, locating, names, screening, variables
+from flowuq.datamodules.readers.fields.choices import Choices, Undecided, is_unnamed
+from flowuq.datamodules.readers.fields.lazy import reading
 from flowuq.datamodules.readers.tables import listed
 from flowuq.datamodules.snapshots import check_size
 from flowuq.errors import FlowUQError
-
-_KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "axis", "positive")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,18 +39,23 @@ class Piece:
         return tuple(str(dim) for dim in self.field.dims if dim != self.time_dim)
 
 
-def pieces_of(dataset: xr.Dataset, choices: Choices) -> Iterator[Piece]:
+def pieces_of(dataset: xr.Dataset, given: Choices) -> Iterator[Piece]:
     """The chosen variables, taken apart into components and trajectories."""
     origin = dataset.attrs["origin"]
-    for wanted, field in variables.fields_of(dataset, choices).items():
+    for wanted, field in variables.fields_of(dataset, given).items():
+        choices = given
         if not field.size:
             raise FlowUQError(f"{origin}: {field.name} is empty. Choose another variable.")
+        field = screening.screened(field, dataset, choices)
+        if choices.trajectories in (None, "files") and dataset.attrs.get("runs") in field.dims:
+            choices = replace(choices, trajectories=dataset.attrs["runs"])
         if any(map(is_unnamed, field.dims)):
             field, settled = bare.labelled(field, dataset, choices)
             chosen = settled.coordinates
         else:
             (field, chosen), settled = _with_coordinates(field, dataset, choices), choices
-        pieces = list(_pieces(field, chosen, settled, origin))
+        with reading(origin):
+            pieces = list(_pieces(field, chosen, settled, choices, origin))
         if wanted != field.name:
             components = list(dict.fromkeys(piece.name for piece in pieces))
             if not (pieces := [piece for piece in pieces if piece.name == wanted]):
@@ -83,14 +88,16 @@ def _with_coordinates(
         for array in dataset.data_vars.values()
         if names.is_time(array) and set(array.dims) < set(field.dims)
     ]
-    extra = {names.leaf(array.name): array.variable for array in (*clocks, *places)}
-    chosen = [names.leaf(array.name) for array in places] if choices.coordinates else []
+    extra = {coordinates.leaf(array.name): array.variable for array in (*clocks, *places)}
+    chosen = [coordinates.leaf(array.name) for array in places] if choices.coordinates else []
+    chosen += [str(dim) for dim in field.dims if dim in choices.coordinates and dim not in chosen]
     return field.assign_coords({k: v for k, v in extra.items() if k not in field.coords}), chosen
 
 
 def _pieces(
-    field: xr.DataArray, chosen: list[str], choices: Choices, origin: str
+    field: xr.DataArray, chosen: list[str], choices: Choices, given: Choices, origin: str
 ) -> Iterator[Piece]:
+    """`choices` are in terms of the field's dimensions, and `given` as the user wrote them."""
     subject, dims = f"{origin}: {field.name}", [str(dim) for dim in field.dims]
     runs = None
     if choices.trajectories not in (None, "files"):
@@ -103,9 +110,9 @@ def _pieces(
     single = [dim for dim in dims if field.sizes[dim] == 1 and dim not in (time_dim, runs)]
     field = field.squeeze(single, drop=True)
     rest = [dim for dim in dims if dim not in (time_dim, runs, *single)]
-    components = next((dim for dim in rest if _holds_components(field, dim)), None)
-    space = [dim for dim in rest if dim != components]
-    if several := [dim for dim in space if names.is_run_dimension(dim)]:
+    components = [dim for dim in rest if _holds_components(field, dim)]
+    space = [dim for dim in rest if dim not in components]
+    if several := [dim for dim in space if names.is_run_dimension(dim) and dim not in chosen]:
         finding = f"{subject} has {field.sizes[several[0]]} entries along {several[0]}."
         raise choices.ask(finding, "trajectories", several[:1])
     if not 1 <= len(space) <= 3:
@@ -117,10 +124,19 @@ def _pieces(
     steps = math.prod(field.sizes[dim] for dim in (time_dim, runs) if dim)
     check_size(subject, steps, field.size // steps)
 
-    parts: dict[str, dict[str, int]] = {str(field.name): {}}
-    if components:
-        parts = {name: {components: at} for at, name in enumerate(_labels(field, components))}
-    field, axes = _located(field, space, chosen, subject)
+    parts = _components(field, components)
+    places = locating.places(field, space, time_dim, chosen, subject)
+    if dim := locating.unexplained(field, space, time_dim, places, chosen):
+        axis = dims.index(dim) if is_unnamed(dim) else dim
+        coords = [axis, *(given.coordinates if is_unnamed(dim) else chosen or places.axes)]
+        raise Undecided(
+            f"{subject} has {field.sizes[dim]} entries along its axis {axis}, and nothing says "
+            f"what they are. Set {choices.spelled('trajectories', axis)} if they are separate "
+            f"runs, or {choices.spelled('coords', coords)} if they lie in space.",
+            "trajectories",
+            [axis],
+        )
+    field, axes = locating.located(field, space, places)
     for name, part in parts.items():
         for run in range(field.sizes[runs] if runs else 1):
             array = field.isel(part | ({runs: run} if runs else {}))
@@ -137,12 +153,14 @@ def _time_dimension(
     stamped = {dim for array in field.coords.values() if names.is_time(array) for dim in array.dims}
     timed = [dim for dim in dims if dim in stamped or names.is_time_name(dim)]
     timed = [dim for dim in timed if field.sizes[dim] > 1] or timed[:1]
-    places = [a for name, a in field.coords.items() if name in chosen or names.is_coordinate(a)]
+    places = [
+        a for name, a in field.coords.items() if name in chosen or coordinates.is_coordinate(a)
+    ]
     unknown = [
         dim
         for dim in dims
         if field.sizes[dim] > 1
-        and not names.is_spatial_dimension(dim)
+        and not coordinates.is_spatial_dimension(field, dim)
         and not names.is_component_dimension(dim)
         and not any(dim in place.dims for place in places)
     ]
@@ -162,8 +180,14 @@ def _times(field: xr.DataArray, time_dim: str | None) -> np.ndarray | None:
     """The time of each step, where the file records it."""
     along = [a for a in field.coords.values() if a.dims == ((time_dim,) if time_dim else ())]
     found = [array for array in along if names.is_time(array) or array.name == time_dim]
-    # Dates before numbers, and a time before a count of steps.
-    found.sort(key=lambda array: (array.dtype.kind not in "MO", array.dtype.kind in "iu"))
+    # Dates before numbers, a time before a count of steps, and last a forecast's start.
+    found.sort(
+        key=lambda array: (
+            array.dtype.kind not in "MO",
+            array.dtype.kind in "iu",
+            array.attrs.get("standard_name") == "forecast_reference_time",
+        )
+    )
     for array in found:
         values = np.atleast_1d(array.values)
         if values.dtype.kind in "iufMm" or hasattr(values[0], "calendar"):
@@ -177,63 +201,14 @@ def _holds_components(field: xr.DataArray, dim: str) -> bool:
     return names.is_component_dimension(dim) or (worded and field.sizes[dim] <= 9 < field.size)
 
 
-def _labels(field: xr.DataArray, dim: str) -> list[str]:
-    labels = field[dim].values
-    return [str(label) if dim == "variable" else f"{field.name}:{label}" for label in labels]
-
-
-def _located(
-    field: xr.DataArray, space: list[str], chosen: list[str], subject: str
-) -> tuple[xr.DataArray, tuple[str, ...]]:
-    """`field` with only its spatial coordinates, and the names of those that locate a point."""
-    coords = {
-        str(name): _reduced(array.variable)
-        for name, array in field.coords.items()
-        if array.dtype.kind in "iuf" and array.dims and set(array.dims) <= set(space)
+def _components(field: xr.DataArray, dims: list[str]) -> dict[str, dict[str, int]]:
+    """The name and index of each component. A tensor's are numbered row by row."""
+    if not dims:
+        return {str(field.name): {}}
+    indices = list(np.ndindex(*(field.sizes[dim] for dim in dims)))
+    labels = field[dims[0]].values if len(dims) == 1 else range(len(indices))
+    prefix = "" if dims == ["variable"] else f"{field.name}:"
+    return {
+        f"{prefix}{label}": dict(zip(dims, index, strict=True))
+        for label, index in zip(labels, indices, strict=True)
     }
-    known = [name for name in coords if names.is_coordinate(field[name])]
-    gridded = {name for name in known if name in space}
-    found = [name for name in known if name in gridded or not gridded & set(coords[name].dims)]
-    axes = [name for name in chosen or found if name in coords and coords[name].ndim]
-    coords = {name: array for name, array in coords.items() if array.ndim}
-    if moving := [
-        name for name in chosen if name in field.coords and field[name].ndim > len(space)
-    ]:
-        raise FlowUQError(
-            f"{subject}: its points move, as {moving[0]} does. Resample it on fixed ones."
-        )
-
-    renamed, grid = {}, {}
-    for dim in reversed(space):
-        along = [name for name in axes if dim in coords[name].dims]
-        if len(along) == 1 and coords[along[0]].ndim == 1 and along[0] not in set(space) - {dim}:
-            renamed[dim] = grid[dim] = along[0]
-            if along[0] != dim:
-                coords.pop(dim, None)
-            continue
-        if is_unnamed(dim):
-            spare = "xyz" if not along else ["point"] if len(space) == 1 else "ijk"
-            renamed[dim] = next(name for name in spare if name not in {*coords, *renamed.values()})
-        if not along:
-            grid[dim] = renamed.get(dim, dim)
-            index = xr.Variable(dim, np.arange(field.sizes[dim]), {"long_name": "index"})
-            coords.setdefault(grid[dim], index)
-    axes = [grid[dim] for dim in space if dim in grid] + [a for a in axes if a not in grid.values()]
-
-    dims = [renamed.get(str(dim), dim) for dim in field.dims]
-    located = xr.DataArray(field.variable, name=field.name).rename(
-        {old: new for old, new in zip(field.dims, dims, strict=True) if old != new}
-    )
-    for name, array in coords.items():
-        attrs = {key: str(array.attrs[key]) for key in _KEPT_ATTRIBUTES if key in array.attrs}
-        located.coords[name] = ([renamed.get(str(d), d) for d in array.dims], array.values, attrs)
-    return located, tuple(axes)
-
-
-def _reduced(coordinate: xr.Variable) -> xr.Variable:
-    """A coordinate without the dimensions along which it is constant, as a meshgrid's is."""
-    coordinate = coordinate.to_base_variable().compute()
-    for dim in coordinate.dims:
-        if (coordinate == (first := coordinate.isel({dim: 0}))).all():
-            coordinate = first
-    return coordinate

@@ -1,11 +1,14 @@
 """Arrays that are read a part at a time, and what to say when a file cannot be read."""
 
+import errno
+import importlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
@@ -30,16 +33,46 @@ def on_demand(shape: tuple[int, ...], dtype: np.dtype, read: Callable[[Key], np.
     return indexing.LazilyIndexedArray(_OnDemand(shape, dtype, read))
 
 
+def derived(
+    rule: Callable[..., xr.Variable], first: xr.Variable, *rest: xr.Variable
+) -> xr.Variable:
+    """`rule` of the variables, value by value, as floats over the dimensions of the first."""
+    dtype = np.result_type(np.float32, first.dtype)
+
+    def read(key: Key) -> np.ndarray:
+        at = dict(zip(first.dims, key, strict=True))
+        parts = [each.isel(at, missing_dims="ignore").compute() for each in (first, *rest)]
+        return rule(*parts).transpose(*parts[0].dims).values.astype(dtype, copy=False)
+
+    return xr.Variable(first.dims, on_demand(first.shape, dtype, read), first.attrs, first.encoding)
+
+
+def library(module: str, extra: str, origin: object) -> Any:
+    """A reader that comes with an extra of flowuq."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise FlowUQError(f"{origin} needs {module}. Run: pip install 'flowuq[{extra}]'") from None
+
+
+def damaged(origin: object, kind: str = "") -> FlowUQError:
+    return FlowUQError(
+        f"Cannot read {origin}{kind and f' as {kind}'}: it is damaged, cut short or in another "
+        "format. Copy or export it again."
+    )
+
+
 @contextmanager
-def reading(origin: object) -> Iterator[None]:
+def reading(origin: object, kind: str = "") -> Iterator[None]:
     """Blame the file for what its library raises: a damaged file can cause any exception."""
     try:
         yield
     except FlowUQError:
         raise
     except Exception as error:
-        reason = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
-        raise FlowUQError(
-            f"Cannot read {origin}: {reason}. Check that the file is whole, and in the format "
-            "that its name ends in."
-        ) from None
+        if isinstance(error, OSError) and error.errno in (errno.ENOENT, errno.EACCES):
+            lack = "is not there" if error.errno == errno.ENOENT else "may not be read"
+            raise FlowUQError(
+                f"Cannot read {origin}: {error.filename or 'it'} {lack}. Check the path."
+            ) from error
+        raise damaged(origin, kind) from error

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from flowuq.commands.console import note
-from flowuq.datamodules import geometry
+from flowuq.datamodules import coordinates
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.readers.fields import assembly as fields
 from flowuq.datamodules.readers.fields import paths
@@ -24,7 +24,7 @@ def read_mask(path: str | Path, layout: Layout) -> np.ndarray:
     A mask with coordinates may be on any grid: each point takes its nearest value, and points
     beyond its edge are left out. A mask without them has the shape of one snapshot.
     """
-    piece, mask = _open(path)
+    piece, mask = _open(path, layout)
     ours = {_kind(layout.valid[axis]): axis for axis in layout.axes}
     located = [axis for axis in piece.axes if mask[axis].attrs.get("long_name") != "index"]
     if located and len(located) == len(piece.axes) and {_kind(mask[a]) for a in located} <= {*ours}:
@@ -38,12 +38,11 @@ def read_mask(path: str | Path, layout: Layout) -> np.ndarray:
     return keep
 
 
-def _open(path: str | Path) -> tuple[Piece, xr.DataArray]:
+def _open(path: str | Path, layout: Layout) -> tuple[Piece, xr.DataArray]:
     def first_piece(variable: str | None) -> tuple[Piece, xr.DataArray]:
         choices = Choices(variable, one_step=True)
         with fields.opened(paths.data_files(path)[:1], choices) as (datasets, choices):
-            masks = [str(name) for name in datasets[0] if "mask" in str(name).casefold()]
-            if len(masks) == 1:
+            if len(masks := _masks(datasets[0], layout)) == 1:
                 choices = Choices(masks, choices.time_dim, choices.coords, one_step=True)
             piece = next(pieces_of(datasets[0], choices))
             with reading(path):
@@ -63,8 +62,20 @@ def _open(path: str | Path) -> tuple[Piece, xr.DataArray]:
         ) from None
 
 
+def _masks(dataset: xr.Dataset, layout: Layout) -> list[str]:
+    """The arrays named as masks. An ocean model has one for each of its staggered grids."""
+    masks = [array for name, array in dataset.items() if "mask" in str(name).casefold()]
+    for fitting in (
+        lambda mask: mask.squeeze().shape[-len(layout.space) :] == layout.valid.shape[1:],
+        lambda mask: mask.squeeze().ndim == len(layout.space),
+        lambda mask: mask.name in ("mask", "mask_rho", "tmask", "tmaskutil", "maskC"),
+    ):
+        masks = list(filter(fitting, masks)) or masks
+    return [str(mask.name) for mask in masks]
+
+
 def _kind(coordinate: xr.DataArray) -> str:
-    return geometry.compass(coordinate) or str(coordinate.name).casefold()
+    return coordinates.compass(coordinate) or str(coordinate.name).casefold()
 
 
 def _nearest(mask: xr.DataArray, axes: tuple[str, ...], positions: np.ndarray) -> np.ndarray:
@@ -73,7 +84,7 @@ def _nearest(mask: xr.DataArray, axes: tuple[str, ...], positions: np.ndarray) -
 
     def embedded(places: np.ndarray, names: list[str]) -> np.ndarray:
         """Longitude goes round a circle on which a small step is a degree long."""
-        turns = [n for n, axis in enumerate(names) if geometry.compass(mask[axis]) == "lon"]
+        turns = [n for n, axis in enumerate(names) if coordinates.compass(mask[axis]) == "lon"]
         angles = np.radians(places[:, turns])
         circle = np.degrees(np.hstack([np.cos(angles), np.sin(angles)]))
         return np.hstack([np.delete(places, turns, axis=1), circle])

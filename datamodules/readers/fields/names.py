@@ -1,45 +1,24 @@
-"""What the usual names of variables, dimensions and columns mean."""
+"""What the usual names mean that are not of coordinates: time, components, runs and counters."""
 
 import re
 
 import xarray as xr
 
-from flowuq.datamodules import geometry
+from flowuq.datamodules.coordinates import leaf
+from flowuq.datamodules.readers.tables import plain
 
 _TIME = re.compile(
-    r"(\w+_)?time(s|_\w+|steps?|value|\d)?|t(_star|t|s)?|nt|dates?|frames?|steps?|snapshots?"
+    r"(\w+_)?time(s|_\w+|steps?|value|\d)?|t(_star|t|s|-coordinate)?|nt|dates?|frames?|steps?"
+    r"|snapshots?"
 )
-_CARTESIAN = re.compile(
-    r"(?:(?:coord(?:inate)?s?|pos(?:ition)?|grid)[ _]?)?([xyz])(?:\1|s|_star|[ _-]?coord\w*)?"
-)
-_PARAVIEW_POINT = re.compile(r"points[:_ ]([012])")
 _POINT_LIST = re.compile(
     r"x(_star|y|yz)?|coord(inate)?s?|points|nodes|vertices|positions?|grid|mesh"
 )
-_VERTICAL = {"depth", "lev", "level", "zlev", "height", "altitude"}
-_SPATIAL = re.compile(r"n?_?(point|node|cell|station)s?|n[xyz]|[ijk]")
-_COMPONENTS = {"variable", "component", "components", "channel"}
+_COMPONENTS = re.compile(r"variable|components?|channel|component \d")
 _RUNS = {"run", "trajectory", "member", "ensemble", "realization", "case", "sample", "simulation"}
-
-
-def leaf(name: object) -> str:
-    """A name without the groups it lies in."""
-    return str(name).rsplit("/", 1)[-1]
-
-
-def axis_name(name: object) -> str | None:
-    """The axis that a coordinate's name stands for, as "x" for "Points:0"; None if it is none."""
-    word = leaf(name).casefold()
-    if match := _CARTESIAN.fullmatch(word):
-        return match[1]
-    if match := _PARAVIEW_POINT.fullmatch(word):
-        return "xyz"[int(match[1])]
-    return word if word in {*geometry.LATITUDE, *geometry.LONGITUDE, *_VERTICAL} else None
-
-
-def is_coordinate(array: xr.DataArray) -> bool:
-    by_attributes = geometry.compass(array) or str(array.attrs.get("axis")) in ("X", "Y", "Z")
-    return array.dtype.kind in "iuf" and bool(axis_name(array.name) or by_attributes)
+_COUNTER = re.compile(
+    r"[ijk]|id|index|(node|cell)number|(point|cell|patch)id|vtk(original|blockcolors)\w*"
+)
 
 
 def is_point_list(array: xr.DataArray) -> bool:
@@ -68,13 +47,14 @@ def is_time(array: xr.DataArray) -> bool:
     )
 
 
-def is_spatial_dimension(dim: object) -> bool:
-    return bool(axis_name(dim) or _SPATIAL.fullmatch(str(dim).casefold()))
-
-
 def is_component_dimension(dim: object) -> bool:
-    return str(dim).casefold() in _COMPONENTS
+    return bool(_COMPONENTS.fullmatch(str(dim).casefold()))
 
 
 def is_run_dimension(dim: object) -> bool:
     return str(dim).casefold().removesuffix("s") in _RUNS
+
+
+def is_counter(name: object) -> bool:
+    """Whether a column only numbers the points or cells."""
+    return bool(_COUNTER.fullmatch(plain(name)))

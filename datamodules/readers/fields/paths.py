@@ -10,7 +10,7 @@ import numpy as np
 
 from flowuq.commands.console import note
 from flowuq.datamodules import times
-from flowuq.datamodules.readers.fields.formats import SUFFIXES, TEXT_SUFFIXES, is_zarr
+from flowuq.datamodules.readers.fields.formats import BY_ENDING, TEXT, format_of, is_store, meshes
 from flowuq.datamodules.readers.tables import listed
 from flowuq.errors import FlowUQError
 
@@ -21,7 +21,11 @@ _DECIMAL = r"\d+(?:\.\d+)?(?:e[+-]\d+)?"
 def data_files(path: str | Path) -> list[Path]:
     """The files of a file, folder or glob, in natural order: 2 before 10."""
     path = Path(path).expanduser()
-    if path.is_dir() and not is_zarr(path):
+    if path.is_dir() and (path / meshes.OPENFOAM_MARK).is_file():
+        # Exports that lie in a case's own folder are what the user means.
+        exports = [group for group in _groups(_known(path)).values() if len(group) > 1]
+        return _in_order(_series_in(path)) if exports else [path]
+    if path.is_dir() and not is_store(path):
         return _in_order(_series_in(path))
     if path.exists():
         return [path]
@@ -30,6 +34,16 @@ def data_files(path: str | Path) -> list[Path]:
         if found := glob.glob(pattern, recursive=True):  # noqa: PTH207 (Path.glob is relative only)
             return _in_order([Path(name) for name in found])
     raise FlowUQError(f"There is no file or folder {path}. Check the path.")
+
+
+def note_left_out(path: str | Path, files: Sequence[Path]) -> None:
+    """Name the data files of a folder that are not in its series."""
+    folder = Path(path).expanduser()
+    is_series = folder.is_dir() and len(files) > 1
+    if not is_series or any(files[0].suffix.lower() in endings for endings in meshes.INDEXES):
+        return
+    if others := sorted(file.name for file in set(_known(folder)) - set(files)):
+        note(f"{folder}: read {len(files)} files, not {listed(others)}.")
 
 
 def step_times(files: Sequence[Path]) -> np.ndarray | None:
@@ -57,7 +71,7 @@ def _file_numbers(files: Sequence[Path]) -> np.ndarray | None:
 
 
 def _changing_number(files: Sequence[Path], form: str) -> np.ndarray | None:
-    stems = [str(file.with_suffix("")) for file in files]
+    stems = [str(file.parent / _parts(file)[0]) for file in files]
     if len({re.sub(form, "#", stem) for stem in stems}) > 1:
         return None
     numbers = np.array([re.findall(form, stem) for stem in stems], dtype=float)
@@ -77,29 +91,55 @@ def _in_order(files: list[Path]) -> list[Path]:
     return files if numbers is None else [files[position] for position in numbers.argsort()]
 
 
+def _parts(file: Path) -> tuple[str, str]:
+    """Stem and ending. What follows the point in duct-0.25 is no ending."""
+    is_number = file.suffix[1:2].isdigit()
+    return (file.name, "") if is_number else (file.stem, file.suffix.lower())
+
+
+def _known(folder: Path) -> list[Path]:
+    return [file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() in BY_ENDING]
+
+
+def _groups(files: Sequence[Path]) -> dict[str, list[Path]]:
+    """Files by the pattern of their names."""
+    groups = defaultdict(list)
+    for file in files:
+        stem, ending = _parts(file)
+        groups[re.sub(_DECIMAL, "*", stem) + ending].append(file)
+    return groups
+
+
 def _series_in(folder: Path) -> list[Path]:
-    """The numbered series in a folder, or else its data files if they are of one kind.
+    """The index or the numbered series in a folder, or else its data files if they are of one kind.
 
     Text files beside others are notes or tables, not fields.
     """
-    files = [
-        file
-        for file in sorted(folder.iterdir())
-        if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")
-    ]
-    if not files:
-        raise FlowUQError(f"{folder} holds no data files. Known endings: {listed(SUFFIXES, 30)}.")
-    if len(indexes := [file for file in files if file.suffix.lower() == ".pvd"]) == 1:
-        return indexes
-    groups = defaultdict(list)
-    for file in files:
-        groups[re.sub(_DECIMAL, "*", file.stem) + file.suffix.lower()].append(file)
+    files = _known(folder)
+    for endings in meshes.INDEXES:
+        if indexes := [file for file in files if file.suffix.lower() in endings]:
+            files = indexes
+            break
+    if all(BY_ENDING[file.suffix.lower()] is TEXT for file in files) and len(_groups(files)) == len(
+        files
+    ):
+        # Fluent's and WRF's files have no ending.
+        rest = [
+            file for file in sorted(folder.glob("[!.]*")) if file.is_file() and file not in files
+        ]
+        groups = _groups([file for file in rest if not files or not _parts(file)[1]])
+        files += [file for group in groups.values() if len(group) > 1 for file in group]
+        if not files:
+            for file in rest:
+                format_of(file)  # names a format that is not read
+            raise FlowUQError(
+                f"{folder} holds no data files. Known endings: {listed(BY_ENDING, 60)}."
+            )
+    groups = _groups(files)
     series = [group for group in groups.values() if len(group) > 1]
     if len(series) == 1:
-        if others := sorted(file.name for file in set(files) - set(series[0])):
-            note(f"{folder}: reading its {len(series[0])} numbered files, not {listed(others)}.")
         return series[0]
-    arrays = [file for file in files if file.suffix.lower() not in TEXT_SUFFIXES] or files
+    arrays = [file for file in files if BY_ENDING.get(file.suffix.lower()) is not TEXT] or files
     if not series and len({file.suffix.lower() for file in arrays}) == 1:
         return arrays
     raise FlowUQError(

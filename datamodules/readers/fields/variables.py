@@ -5,15 +5,17 @@ from collections.abc import Sequence
 
 import xarray as xr
 
+from flowuq.datamodules import coordinates
 from flowuq.datamodules.readers.fields import names
 from flowuq.datamodules.readers.fields.choices import Choices
+from flowuq.datamodules.readers.fields.markers import markers_among
 from flowuq.datamodules.readers.tables import listed, plain
 from flowuq.errors import FlowUQError
 
 
 def matches(wanted: str, known: Sequence[str]) -> list[str]:
     """What a name stands for: itself in any case, in any group, or its components U:0, U:1, …"""
-    for spelling in str, names.leaf, plain, lambda name: plain(names.leaf(name)):
+    for spelling in str, coordinates.leaf, plain, lambda name: plain(coordinates.leaf(name)):
         if len(found := [name for name in known if spelling(name) == spelling(wanted)]) == 1:
             return found
     component = re.compile(rf"{re.escape(wanted)}[:_]\d", re.IGNORECASE)
@@ -73,11 +75,13 @@ def coordinates_of(dataset: xr.Dataset, choices: Choices) -> list[xr.DataArray]:
     if not choices.coordinates:
         arrays = [dataset[name] for name in dataset.variables if name not in choices.variables]
         return [
-            array for array in arrays if names.is_coordinate(array) or names.is_point_list(array)
+            array
+            for array in arrays
+            if coordinates.is_coordinate(array) or names.is_point_list(array)
         ]
     known = [str(name) for name, data in dataset.variables.items() if data.dtype.kind in "iuf"]
     for wanted in choices.coordinates:
-        if not matches(wanted, known):
+        if not matches(wanted, known) and wanted not in dataset.dims:
             raise FlowUQError(
                 f"{dataset.attrs['origin']} has no variable {wanted} to take coordinates from. "
                 f"It holds {listed(known)}. Name some of those."
@@ -96,10 +100,12 @@ def likely_fields(dataset: xr.Dataset, choices: Choices) -> list[str]:
     """Variables that look like fields, leaving out times, coordinates and cell bounds."""
     taken = {array.name for array in coordinates_of(dataset, choices) if array.ndim < 3}
     taken |= {str(array.attrs.get("bounds")) for array in dataset.variables.values()}
+    markers = markers_among(map(str, dataset.data_vars))
     arrays = [
         array
         for name, array in dataset.data_vars.items()
         if array.dtype.kind in "biufc"
+        and array.size != 0
         and name not in taken
         and not re.search(r"_(bnds|bounds)$", str(name))
         and not names.is_time(array)
@@ -107,10 +113,10 @@ def likely_fields(dataset: xr.Dataset, choices: Choices) -> list[str]:
     if len(dataset.data_vars) == 1 and not choices.coordinates:
         arrays = arrays or list(dataset.data_vars.values())
     for fitting in (
-        lambda array: not names.is_coordinate(array),
+        lambda array: not coordinates.is_coordinate(array),
         lambda array: array.squeeze().ndim >= (1 if choices.one_step else 2),
         lambda array: any(map(names.is_time_name, array.dims)),
-        lambda array: "mask" not in str(array.name).casefold(),
+        lambda array: array.name not in markers,
     ):
         arrays = list(filter(fitting, arrays)) or arrays
     return [str(array.name) for array in arrays if array.size != 1]

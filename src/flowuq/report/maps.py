@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from matplotlib.tri import Triangulation
 
-from flowuq.datamodules.geometry import compass
+from flowuq.datamodules.coordinates import compass
 from flowuq.report.pictures import INK, SENSOR, WIDTH, labelled, with_units
 from flowuq.report.sections import Section
 

@@ -12,7 +12,7 @@ from itertools import combinations
 import numpy as np
 import xarray as xr
 
-from flowuq.datamodules.geometry import compass
+from flowuq.datamodules.coordinates import compass
 
 FIELDS = ["truth", "mean", "std", "lower", "upper"]
 MOST_CELLS = 700  # along one axis of a grid: about the pixels of a panel

@@ -1,40 +1,48 @@
 """Fields in text files: a row for each point, as PIV software and ParaView write, or a matrix."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from flowuq.datamodules import coordinates
 from flowuq.datamodules.readers import tables
-from flowuq.datamodules.readers.fields import names, tecplot
 from flowuq.datamodules.readers.fields.choices import Choices, unnamed
+from flowuq.datamodules.readers.fields.formats import tecplot, vendors
+from flowuq.datamodules.readers.fields.frame import Frame
 from flowuq.datamodules.readers.numerals import is_missing, is_number
 from flowuq.errors import FlowUQError
 
 _MOST_COLUMNS = 8
 """Without a header, a wider file is a matrix of values and not a list of points."""
-_DAVIS_COLUMNS = {3: "x y value", 4: "x y u v", 5: "x y u v w", 6: "x y z u v w"}
 _USUAL = ("x", "y", "z", "lat", "lon", "Points:0", "Points:1", "Points_0", "Points_1")
 
 
-def read_frame(path: Path, choices: Choices) -> pd.DataFrame:
+def read_frames(path: Path, choices: Choices) -> Iterator[Frame]:
     """A row for each point, and a column for each coordinate and variable."""
-    text = _text(path)
+    text, origin = _text(path), str(path)
     if tecplot.is_tecplot(text):
-        return tecplot.parse(text, str(path))
-    if text.startswith("#DaVis"):
-        text = _davis_header(text, path) + text[text.find("\n") :]
-    elif width := _headless_width(text):
-        return _parse_headless(text, width, str(path))
-    expected = [*_USUAL, *choices.coordinates, *choices.variables]
-    return tables.parse_table(text, str(path), expected, as_numbers=True)
+        frames = tecplot.parse(text, origin, choices)
+    elif width := _headless_width(plain := vendors.plain_table(text, origin)):
+        frames = [Frame(_parse_headless(plain, width, origin))]
+    else:
+        expected = [*_USUAL, *choices.coordinates, *choices.variables]
+        frames = [Frame(tables.parse_table(plain, origin, expected, as_numbers=True))]
+    if len(frames) == 1 and (time := vendors.time_stamp(text)) is not None:
+        frames = [replace(frames[0], time=time, rough_time=True)]
+    for frame in frames:
+        table = _without_copies(frame.table)
+        yield replace(frame, table=table, vector=vendors.davis_vector(text, table.columns))
 
 
 def is_matrix(path: Path, choices: Choices) -> bool:
     by_column = any(not name.lower().endswith(".npy") for name in choices.coordinates)
-    width = _headless_width(_text(path))
+    text = _text(path)
+    width = 0 if text.startswith("#DaVis") else _headless_width(text)
     as_array = choices.time_dim is not None or choices.one_step
     return not by_column and width > (0 if as_array else _MOST_COLUMNS)
 
@@ -49,20 +57,19 @@ def open_matrix(path: Path) -> xr.Dataset:
 
 def _text(path: Path) -> str:
     # Instruments write µ and ° in old code pages. Such a unit is lost, but no number is.
-    text = tables.read_text(path, errors="replace")
-    if "\0" in text[:4096]:
-        raise FlowUQError(f"{path} is binary or UTF-16, not UTF-8 text. Export it as ASCII.")
-    return text
+    return tables.read_text(path, errors="replace")
 
 
-def _cells(line: str) -> list[str]:
-    cells = re.split(_separator(line).replace(" ", r"\s+"), line.strip())
-    return [cell.strip('" ') for cell in cells]
-
-
-def _separator(line: str) -> str:
-    spaced = re.search(r"[^\s,]\s+[^\s,]", line)
-    return ";" if ";" in line else "," if "," in line and not spaced else " "
+def _without_copies(table: pd.DataFrame) -> pd.DataFrame:
+    """Fluent writes the coordinates again if they are among the quantities to export."""
+    headings = list(table.columns)
+    kept = [
+        at
+        for at, heading in enumerate(headings)
+        if (first := headings.index(heading)) == at
+        or not table.iloc[:, at].equals(table.iloc[:, first])
+    ]
+    return table if len(kept) == len(headings) else table.iloc[:, kept]
 
 
 def _first_row(text: str) -> re.Match[str] | None:
@@ -75,30 +82,16 @@ def _headless_width(text: str) -> int:
     if not (row := _first_row(text)):
         return 0
     comments = re.split(r"[\s,;#%\[(]+", text[: row.start()])
-    cells = _cells(row[0])
+    cells = vendors.cells(row[0])
     numeric = 2 * sum(is_number(c) or is_missing(c) for c in cells) > len(cells)
-    return len(cells) if numeric and not any(map(names.axis_name, comments)) else 0
+    return len(cells) if numeric and not any(map(coordinates.axis_name, comments)) else 0
 
 
 def _parse_headless(text: str, width: int, origin: str) -> pd.DataFrame:
     if not (width and (row := _first_row(text))):
         raise FlowUQError(f"{origin} is not all numbers, as the other files are. Leave it out.")
     columns = [f"column{number + 1}" for number in range(width)]
-    header = _separator(row[0]).join(columns)
+    header = vendors.separator(row[0]).join(columns)
     above = text.count("\n", 0, row.start())
     headed = f"{header}\n{text[row.start() :]}"
     return tables.parse_table(headed, origin, columns, first_line=above, as_numbers=True)
-
-
-def _davis_header(text: str, path: Path) -> str:
-    """Column names for LaVision's export, whose first line lists quantities with their units."""
-    line, _, rest = text.partition("\n")
-    units = re.findall(r'"([^"]*)"', line)[1::2] or [""]
-    row = rest.lstrip().partition("\n")[0]
-    if not (columns := _DAVIS_COLUMNS.get(width := len(_cells(row)))):
-        raise FlowUQError(
-            f"{path} starts as DaVis's export does, but its rows have {width} cells, not 3 to 6. "
-            "Export it again, with tabs between the numbers."
-        )
-    headings = (f"{name} [{units[0] if name in 'xyz' else units[-1]}]" for name in columns.split())
-    return _separator(row).join(headings)

@@ -1,8 +1,7 @@
 """NetCDF and Zarr, whose dimensions have names."""
 
-import contextlib
-import importlib.util
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from flowuq.datamodules.readers.fields.choices import unnamed
-from flowuq.datamodules.readers.fields.lazy import on_demand
+from flowuq.datamodules.readers.fields.lazy import library, on_demand
 from flowuq.errors import FlowUQError
 
 
@@ -27,10 +26,7 @@ def open_netcdf(path: Path) -> xr.Dataset:
 
 
 def open_zarr(path: Path) -> xr.Dataset:
-    if not importlib.util.find_spec("zarr"):
-        raise FlowUQError(f"{path} needs the Zarr reader. Run: pip install 'flowuq[zarr]'")
-    import zarr
-
+    zarr = library("zarr", "zarr", path)
     root = zarr.open(path, mode="r")
     nodes: Any = [("data", root)]
     if isinstance(root, zarr.Group):
@@ -47,6 +43,22 @@ def open_zarr(path: Path) -> xr.Dataset:
     return dataset
 
 
+def merged(parts: Iterable[xr.Dataset]) -> xr.Dataset:
+    """One dataset, unread. A name that a later part uses for something else gets a number."""
+    dataset = xr.Dataset()
+    for number, part in enumerate(parts, 1):
+        resized = {dim for dim, size in part.sizes.items() if dataset.sizes.get(dim, size) != size}
+        clashing = resized | {
+            name
+            for name, array in part.variables.items()
+            if name in dataset.variables
+            and (name in part.data_vars or not array.equals(dataset.variables[name]))
+        }
+        part = part.rename({name: f"{name}_{number}" for name in clashing})
+        dataset = dataset.merge(part, join="exact", compat="override")
+    return dataset
+
+
 def _has_dimensions(array: Any) -> bool:
     named = getattr(array.metadata, "dimension_names", None) or "_ARRAY_DIMENSIONS" in array.attrs
     return bool(named) or not array.ndim
@@ -58,12 +70,10 @@ def _open_groups(path: Path, **options: Any) -> xr.Dataset:
         groups = xr.open_groups(
             path, decode_times=False, decode_timedelta=False, cache=False, **options
         )
-        dataset = groups["/"].copy()
-        for prefix, group in groups.items():
-            if prefix != "/":
-                own = {name: f"{prefix[1:]}/{name}" for name in group.data_vars}
-                with contextlib.suppress(ValueError):  # a group on another grid
-                    dataset = dataset.merge(group.rename(own), join="exact", compat="override")
+        dataset = merged(
+            group.rename({name: f"{prefix}/{name}".lstrip("/") for name in group.data_vars})
+            for prefix, group in groups.items()
+        )
         for name, variable in list(dataset.variables.items()):
             if variable.ndim <= 1 and " since " in str(variable.attrs.get("units")):
                 dataset[name] = _as_dates(variable)
