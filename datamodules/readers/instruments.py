@@ -1,7 +1,7 @@
 """The logs that solvers, data loggers and buoys write, as tables of readings.
 
-A format is a pattern for the start of its files, and a function that gives the table: a column for
-each channel, headed `name [unit]`, and the times in columns that `log.py` knows by name.
+A format is a pattern for the first line of its header, and a function that gives the table: a
+column for each channel, headed `name [unit]`, and times in columns that `log.py` knows by name.
 """
 
 import csv
@@ -17,6 +17,8 @@ from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.labview import labview_table
 from flowuq.errors import FlowUQError
 
+_TOP_CHARACTERS = 4096
+
 
 def read_log(path: Path, expected: Sequence[str]) -> pd.DataFrame:
     """What `tables.read_table` returns, for any of the formats here or a plain table."""
@@ -26,8 +28,8 @@ def read_log(path: Path, expected: Sequence[str]) -> pd.DataFrame:
         if re.match(start, text):
             raise FlowUQError(f"{path} is {advice}.")
     for start, read in _FORMATS.items():
-        if re.match(start, text):
-            return read(text, origin)
+        if found := re.search(rf"^[ \t]*{start}", text[:_TOP_CHARACTERS], re.MULTILINE):
+            return read(_blank(text[: found.start()]) + text[found.start() :], origin)
     if "\ufffd" in text:
         text = tables.table_text(path, expected)
     return tables.parse_table(text, origin, expected, keep_empty_rows=True, as_numbers=True)
@@ -71,12 +73,12 @@ def _fluent_report(text: str, origin: str) -> pd.DataFrame:
 def _toa5(text: str, origin: str) -> pd.DataFrame:
     """Four lines of header: the logger, names, units, and how each value was averaged."""
     separator = _separator(text, "TOA5")
-    top = [next(csv.reader([line[:65536]], delimiter=separator), []) for line in _top(text, 4)]
-    header = tables.with_units(top[1], top[2])
+    _, names, units = (next(csv.reader([line], delimiter=separator), []) for line in _top(text, 3))
+    header = tables.with_units(names, units)
     # A sensor out of range reads as infinite, or as the largest number of the two-byte format.
     rows = re.sub(rf'(?<={separator})"?[-+]?(INF|7999)"?(?={separator}|$)', "NAN", text, flags=re.M)
-    rows = re.sub(r'^"?TOA5\b.*(\n.*){3}', "\n" * 3, rows, flags=re.MULTILINE)
-    return tables.parse_rows(rows, origin, separator, header, 4)
+    rows = re.sub(r'"?TOA5\b.*(\n(?! *"?\d).*)*', lambda header: _blank(header[0]), rows)
+    return tables.parse_rows(rows, origin, separator, header, 0)
 
 
 def _ndbc(text: str, origin: str) -> pd.DataFrame:
@@ -89,7 +91,7 @@ def _ndbc(text: str, origin: str) -> pd.DataFrame:
         r"^[ \t]*(#|YY|yr\b).*|\bMM\b", lambda m: "NaN" * (m[0] == "MM"), text, flags=re.M
     )
     # A column that was added during a year is absent from its earlier rows.
-    table = tables.parse_rows(rows, origin, separator, header, 1, optional=1)
+    table = tables.parse_rows(rows, origin, separator, header, 0, optional=1)
     for position, name in enumerate(names):
         fewest = 4 if _THOUSANDS.fullmatch(name) else 3 if _HUNDREDS.fullmatch(name) else 2
         cells = table.iloc[:, position]
@@ -98,7 +100,14 @@ def _ndbc(text: str, origin: str) -> pd.DataFrame:
 
 
 def _top(text: str, count: int) -> list[str]:
-    return [*text.lstrip().split("\n", count)[:count], *[""] * count][:count]
+    """The first lines that are not empty."""
+    lines = text[: csv.field_size_limit()].split("\n")
+    return [*(line for line in lines if line.strip('\t ,;"')), *[""] * count][:count]
+
+
+def _blank(text: str) -> str:
+    """As many empty lines, so that messages still name the right line."""
+    return "\n" * text.count("\n")
 
 
 def _separator(text: str, word: str) -> str:
@@ -110,11 +119,11 @@ def _separator(text: str, word: str) -> str:
 _THOUSANDS = re.compile(r"PRES|BAR|HEIGHT|\w*RAD\d?")
 _HUNDREDS = re.compile(r"YY|W?DIR\d*|M?WD|GDR|RH|DEPTH|DEP\d+|SPD\d+|O2%|TURB|EH")
 _FORMATS = {
-    r"\s*#\s*(Probe\s+\d+\s*\(|x\s.*\n#\s*y\s.*\n#\s*z\s.*\n#\s*Time)": _openfoam_probes,
-    r'\s*(".*\n\s*){0,2}\("': _fluent_report,
-    r"\s*LabVIEW Measurement": labview_table,
-    r'"?TOA5\b': _toa5,
-    r"\s*#?(YY)?YY[\s,;]+MM[\s,;]+DD[\s,;]+hh\b": _ndbc,
+    r"#\s*(Probe\s+\d+\s*\(|x\s.*\n#\s*y\s.*\n#\s*z\s.*\n#\s*Time)": _openfoam_probes,
+    r'\("': _fluent_report,
+    r"LabVIEW Measurement[\s,]*$": labview_table,
+    r'"?TOA5"?[,;\t]': _toa5,
+    r"(#(YY)?YY[\s,;]+|(YY)?YY\s+)MM[\s,;]+DD[\s,;]+hh\b": _ndbc,
 }
 _UNREAD = {
     r'"TOB[123]"': "a binary Campbell Scientific table. Convert it to TOA5 with CardConvert",

@@ -144,13 +144,14 @@ def _steps(table: pd.DataFrame, sensors: Sequence[Hashable], origin: str) -> pd.
     filled = (table != "").any(axis=1).to_numpy()
     if not filled.any():
         raise FlowUQError(f"{origin} has no readings below its header. Give it some.")
-    if set(table.iloc[0]) - {""} == {"-"}:
+    dashes = set(table.iloc[0]) - {""} == {"-"}
+    if (dashes or not filled.all()) and _time_cells(table[filled], sensors, origin) is not None:
+        return table[filled].iloc[int(dashes) :]
+    if dashes:
         raise FlowUQError(
             f"{tables.row_name(table, 0, origin)} could be a row of units or a step without "
             "readings. Remove it, or write NaN for the missing readings."
         )
-    if filled.all() or _time_cells(table[filled], sensors, origin) is not None:
-        return table[filled]
     end = len(filled) - int(filled[::-1].argmax())
     if not filled[:end].all():
         where = tables.row_name(table, int(filled.argmin()), origin)
