@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from flowuq.datamodules import geometry, units
+from flowuq.datamodules import coordinates, units
 
 _KEPT = ("units", "long_name", "standard_name", "axis", "positive")
 _MEANINGS = {
@@ -60,7 +60,7 @@ def described(coordinate: xr.DataArray, strict: bool = False) -> xr.Variable:
             attrs["comment"] = _STAND_IN
         if strict or coordinate.dtype.kind == "M":
             attrs["units_metadata"] = "leap_seconds: none"
-    elif kind := geometry.compass(coordinate):
+    elif kind := coordinates.compass(coordinate):
         attrs |= _COMPASS[kind]
     elif is_axis and own.lower() in ("x", "y", "z") and (strict or units.is_length(unit)):
         if not units.is_length(unit):
