@@ -78,7 +78,7 @@ def _novelty(fields: Fields) -> Fields:
 def _surrogate(fields: Fields) -> Fields:
     if fields["windows"]:
         fields["windows"] = _with_examples(fields["windows"], fields)
-    return fields | {"sensor_units": ("",) * len(fields["sensor_names"])}
+    return fields | {"monitor": None, "sensor_units": ("",) * len(fields["sensor_names"])}
 
 
 def _with_examples(model: WindowModel, surrogate: Fields) -> WindowModel:

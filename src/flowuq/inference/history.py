@@ -13,6 +13,7 @@ from flowuq.datamodules.examples import Inputs, Series
 from flowuq.datamodules.fills import is_code
 from flowuq.inference.given import NoiseLike, noise_std
 from flowuq.uncertainty.novelty import Novelty
+from flowuq.uncertainty.watch import EVIDENCE, NEVER, Findings, Watch
 
 if TYPE_CHECKING:
     from flowuq.inference.surrogate import Surrogate
@@ -29,6 +30,8 @@ class Checked:
     """The rows as they were given."""
     steps: Tensor
     """(steps, sensors), standardised: earlier readings, then the rows. NaN where missing."""
+    dropped_at: Tensor
+    """(steps, sensors): the step from which an outlier counts as missing."""
     depth: Tensor
     """(steps,): how many steps of the same run end at each."""
     places: Tensor
@@ -42,9 +45,12 @@ class Checked:
 
     def inputs(self, rows: Tensor, lags: int) -> Inputs:
         """The windows that end at `rows`, NaN where a reading is missing."""
-        none = self.steps[:, :0]
-        windows = Inputs.gather(self.steps, self.depth, none, self.places[rows], lags)
-        return replace(windows, parameters=self.parameters[rows])
+        none, places = self.steps[:, :0], self.places[rows]
+        windows = Inputs.gather(self.steps, self.depth, none, places, lags)
+        if (self.dropped_at < NEVER).any():
+            past = (places[:, None] - torch.arange(lags)).clamp_(min=0)
+            windows.windows[self.dropped_at[past] <= places[:, None, None]] = torch.nan
+        return replace(windows.cut(windows.depth), parameters=self.parameters[rows])
 
     def explain(self) -> None:
         """Say what the checks changed."""
@@ -63,6 +69,7 @@ class History:
         self.time: np.ndarray | None = None
         """The last row's, (1,), if it had one."""
         self.is_fresh = True
+        self.watch = surrogate.monitor and Watch(surrogate.monitor, self.declared, scaling)
 
     def extend(self, series: Series, new_trajectory: bool = False) -> Checked:
         """Check the next rows. Nothing changes if they are refused."""
@@ -73,14 +80,26 @@ class History:
         moves = self._moves(series, new_trajectory)
         readings = self._standardised(self._without_codes(series.readings))
         steps, depth, places = self._laid_out(readings, moves)
-        noise, parameters = (
-            self.declared.expand_as(readings),
-            surrogate.parameter_scaling(series.parameters),
-        )
-        outside = surrogate.novelty(readings, parameters, noise) | self._stuck(readings).any(1)
-        self.steps, self.depth = steps[-surrogate.lags :], depth[-surrogate.lags :]
+        findings, new = self._findings(steps, depth), places - len(self.steps)
+        sound = steps.where(findings.dropped_at == NEVER, torch.nan)
+        noise, parameters = findings.noise[new], surrogate.parameter_scaling(series.parameters)
+        readings = readings.where(findings.dropped_at[places] != places[:, None], torch.nan)
+        outside = findings.unfit[new] | surrogate.novelty(readings, parameters, noise)
+        outside |= (self._stuck(readings) & ~findings.is_rounded[new]).any(1)
+        kept = slice(-EVIDENCE - surrogate.lags, None)
+        self.steps, self.depth = sound[kept], depth[kept]
         self.time, self.is_fresh = None if series.time is None else series.time[-1:], False
-        return Checked(series, steps, depth, places, parameters, noise, outside)
+        return Checked(
+            series, steps, findings.dropped_at, depth, places, parameters, noise, outside
+        )
+
+    def _findings(self, steps: Tensor, depth: Tensor) -> Findings:
+        start = len(self.steps)
+        if self.watch:
+            return self.watch.scan(steps, depth, start)
+        none = torch.zeros_like(steps[start:], dtype=torch.bool)
+        never = torch.full_like(steps, NEVER, dtype=torch.long)
+        return Findings(self.declared.expand_as(none), none.any(1), none, never)
 
     def _tail_before(self, series: Series) -> Series | None:
         """The last training readings, if the times of `series` carry straight on from theirs."""
@@ -97,11 +116,14 @@ class History:
 
         That is so in a new trajectory, and after a pause that outlasts the longest window.
         """
-        moves, step = np.ones(len(series), dtype=np.int64), self.surrogate.reading_step
+        moves, step = np.ones(len(series), dtype=np.int64), self.surrogate.time_step
         if series.time is not None and step is not None:
             moves[1:] = times.whole_steps(times.intervals(series.time), step)
             if self.time is not None and not new_trajectory:
-                moves[:1] = times.steps_between(np.concatenate([self.time, series.time[:1]]), step)
+                pair = np.concatenate([self.time, series.time[:1]])
+                moves[:1] = times.whole_steps(times.intervals(pair), step)
+                if self.surrogate.reading_step:
+                    times.steps_between(pair, step)
         if series.trajectory is not None:
             moves[1:] *= np.diff(series.trajectory) == 0
         moves[0] *= len(self.steps) and not new_trajectory
@@ -114,7 +136,7 @@ class History:
         steps = readings.new_full((int(places[-1]) + 1, readings.shape[1]), torch.nan)
         steps[:kept], steps[places] = self.steps, readings
         index = torch.arange(len(steps))
-        first = torch.full_like(index, -(2**62))
+        first = torch.full_like(index, -NEVER)
         first[:kept], first[places[moves == 0]] = index[:kept] + 1 - self.depth, places[moves == 0]
         return steps, index + 1 - first.cummax(0).values, places
 

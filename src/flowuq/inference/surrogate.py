@@ -22,6 +22,7 @@ from flowuq.models.base import Predictor
 from flowuq.numerics.chunks import row_chunks
 from flowuq.uncertainty.calibration import Calibration, UniformCalibration
 from flowuq.uncertainty.distribution import Distribution
+from flowuq.uncertainty.monitor import Monitor
 from flowuq.uncertainty.windows import WindowModel
 
 # Chunks that fit the processor's cache, unless so few frames would not repay reading the basis.
@@ -46,6 +47,8 @@ class Surrogate:
     calibration: Calibration | UniformCalibration | None
     windows: WindowModel | None
     """The usual windows of readings, training noise included; None where none are needed."""
+    monitor: Monitor | None
+    """What checks new windows against them; None without sensors, and in format 1."""
     novelty: OutsideTraining
     time_step: float | None
     tail: Series | None
@@ -54,7 +57,7 @@ class Surrogate:
     @property
     def lags(self) -> int:
         """The most readings that one prediction draws on, the present one included."""
-        return (self.windows or self.predictor).lags
+        return max(part.lags for part in (self.predictor, self.windows, self.monitor) if part)
 
     @property
     def reading_step(self) -> float | None:

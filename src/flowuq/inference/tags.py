@@ -16,6 +16,7 @@ TAGS = {
     "tails": "flowuq.uncertainty.tails:Tails",
     "gaussian": "flowuq.uncertainty.gaussian:Gaussian",
     "window_model": "flowuq.uncertainty.windows:WindowModel",
+    "monitor": "flowuq.uncertainty.monitor:Monitor",
     "novelty": "flowuq.uncertainty.novelty:Novelty",
     "basis": "flowuq.models.reduced:Basis",
     "blended_experts": "flowuq.models.linear.blend:BlendedExperts",

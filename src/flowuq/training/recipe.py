@@ -125,6 +125,7 @@ def assemble(problem: Problem, fit: Fit, novelty: OutsideTraining | None = None)
         predictor=fit.predictor,
         calibration=None,
         windows=windows,
+        monitor=None,
         novelty=novelty
         or Novelty.fit(problem.readings, problem.parameter_scaling(series.parameters), noise),
         time_step=None if series.time is None else time_step(series.time),

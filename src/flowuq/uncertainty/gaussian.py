@@ -13,6 +13,8 @@ from flowuq.numerics.sampling import stratified_indices
 
 MOST_ROWS = 2048
 BLOCKS = 5
+MOST_OVER_MEDIAN = 10
+LEAST_VARIANCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +38,18 @@ class Gaussian:
         mean = values.mean(0)
         axes = leading_modes(values - mean, min(width, max(1, rows * 3 // 5)))
         blocks = torch.arange(rows) * BLOCKS // rows
-        variances, rest = values.new_zeros(len(axes)), 0.0
-        for block in blocks.unique():
+        by_block = values.new_zeros(len(blocks.unique()), len(axes) + 1)
+        for block, found in zip(blocks.unique(), by_block, strict=True):
             others = values[blocks != block]
             held = values[blocks == block] - others.mean(0)
             own = leading_modes(others - others.mean(0), len(axes))
             along = held @ own.T
-            variances[: len(own)] += along.square().sum(0) / rows
-            rest += float((held - along @ own).square().sum()) / rows / max(1, width - len(own))
-        return cls(mean, axes, variances.clamp(min=rest + 1e-9), rest + 1e-9)
+            found[: len(own)] = along.square().mean(0)
+            found[-1] = (held - along @ own).square().sum(1).mean() / max(1, width - len(own))
+        # One odd row, such as a simulation's first, must not blur all that the others show.
+        variances = by_block.mean(0).minimum(MOST_OVER_MEDIAN * by_block.median(0).values)
+        rest = float(variances[-1]) + LEAST_VARIANCE
+        return cls(mean, axes, variances[:-1].clamp(min=rest), rest)
 
     def power(self, exponent: float) -> Tensor:
         """The covariance to that power, (width, width)."""
@@ -58,22 +63,21 @@ class Gaussian:
     def covariance(self) -> Tensor:
         return self.power(1)
 
-    def precision(self, noise_variance: Tensor) -> Tensor:
-        """Of values with independent noise of variance (width,) added."""
-        return torch.cholesky_inverse(
-            torch.linalg.cholesky(self.covariance + noise_variance.diag())
-        )
+    def precision(self, noise_variance: Tensor, missing: Tensor | None = None) -> Tensor:
+        """Of values with (width,) independent noise added; zero where they are `missing`."""
+        covariance = self.covariance + noise_variance.diag()
+        if missing is None or not missing.any():
+            return torch.cholesky_inverse(torch.linalg.cholesky(covariance))
+        read = (~missing).nonzero()
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky(covariance[read, read.T]))
+        return covariance.zero_().index_put_((read, read.T), inverse)
 
     def distance(self, values: Tensor, noise_variance: Tensor) -> Tensor:
         """(rows,) squared Mahalanobis distance of the entries that are not NaN."""
         distances = values.new_zeros(len(values))
         for rows, missing in gap_patterns(values):
-            covariance = (self.covariance + noise_variance.diag())[~missing][:, ~missing]
-            apart = (values[rows] - self.mean)[:, ~missing]
-            root = torch.linalg.cholesky(covariance)
-            distances[rows] = (
-                torch.linalg.solve_triangular(root, apart.T, upper=False).square().sum(0)
-            )
+            apart = (values[rows] - self.mean).nan_to_num()
+            distances[rows] = (apart @ self.precision(noise_variance, missing) * apart).sum(1)
         return distances
 
 
