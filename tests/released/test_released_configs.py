@@ -59,3 +59,36 @@ def test_a_users_own_file_with_an_old_class_and_few_settings_builds(study):
     Path("model/mine.yaml").write_text("_target_: flowuq.models.gp.GaussianProcess\nrank: 7")
     model = job.experiment_of(config.compose(["model=mine"], study)[0]).model
     assert model == config.component("model", "gp", rank=7)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("grid", "model=gp,gappy_pod sensors.count=3 noise.level=0,0.1"),
+        (
+            "search",
+            "sensors.file=data/sensors.csv model=gp model.recency=interval(0,2) model.rank=3 "
+            "sweep.trials=2",
+        ),
+    ],
+)
+def test_a_sweep_resumes_with_nothing_to_run(study, monkeypatch, name, settings):
+    monkeypatch.setattr("flowuq.experiment.sweep.launchers.Launcher.run", None)
+    monkeypatch.setattr("flowuq.report.comparison.comparison_pictures", lambda *_: [])
+    shared = "dataset=file dataset.path=data/flow.nc sensors.history=3 split.test=12 logger=none"
+    main(["sweep", *shared.split(), *settings.split(), f"out=sweeps/{name}"])
+    summaries = (pd.read_csv(root / f"sweeps/{name}/summary.csv") for root in (study, HERE))
+    pd.testing.assert_frame_equal(*summaries)
+
+
+def test_an_old_run_and_a_new_one_differ_only_in_what_was_changed(study, monkeypatch):
+    monkeypatch.setattr("flowuq.report.draw_run", lambda *_: [])
+    files = ["dataset=file", "dataset.path=data/flow.nc", "sensors.file=data/sensors.csv"]
+    same = ["model=gappy_pod", "sensors.history=3", "split.test=12", "logger=none"]
+    main(["train", *files, *same, "seed=1", "out=new"])
+    keys = []
+    monkeypatch.setattr(
+        "flowuq.report.comparison.comparison_pictures", lambda _, found: keys.extend(found) or []
+    )
+    main(["compare", "runs/gappy_pod", "new"])
+    assert keys == ["seed"]

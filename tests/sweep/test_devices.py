@@ -36,6 +36,14 @@ def test_only_the_gpus_that_the_user_allows_are_handed_out(monkeypatch):
     assert visible_gpus() == ("5", "2")
 
 
+def test_every_listed_mig_slice_gets_a_job(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)  # as CUDA counts them
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-a,MIG-b,MIG-c")
+    shares = Shares.of_this_machine(-1, 100, 1, visible_gpus(), 1)
+    assert (shares.at_once, shares.gpus) == (3, ("MIG-a", "MIG-b", "MIG-c"))
+
+
 @pytest.mark.parametrize("per_gpu", [1, 2])
 def test_no_gpu_is_overbooked_by_jobs_of_unequal_length_and_size(tmp_path, per_gpu):
     shares, folder = Shares(6, 1, ("a", "b", "c"), per_gpu), SweepFolder(tmp_path)

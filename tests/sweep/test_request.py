@@ -1,8 +1,11 @@
+from datetime import date
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
 from flowuq import FlowUQError
+from flowuq.commands.cli import main
 from flowuq.experiment.sweep.folder import SweepFolder
 from flowuq.experiment.sweep.grid import Grid
 from flowuq.experiment.sweep.jobs import Template, validated
@@ -15,7 +18,7 @@ NAMED = sorted(
 
 
 def swept(*arguments):
-    axes = read_request(arguments, None).axes
+    axes = read_request(["dataset=file", *arguments], None).axes
     return {
         key: [values_of({key: text})[key] for text in choices(axis)] for key, axis in axes.items()
     }
@@ -25,7 +28,7 @@ def test_hydras_sweep_syntax():
     assert swept(
         "seed=range(3)",
         "noise.level=range(0,0.35,0.1)",
-        "model=glob(g*)",
+        "model=glob(p*n)",
         "model.hidden=[8],[8,8]",
         "split.train=null,5",
         "dataset.variable=température,salinité",
@@ -33,7 +36,7 @@ def test_hydras_sweep_syntax():
     ) == {
         "seed": [0, 1, 2],
         "noise.level": [0, 0.1, 0.2, 0.3],
-        "model": ["gappy_pod", "gp"],
+        "model": ["paper_pnn", "pnn"],
         "model.hidden": ["[8]", "[8,8]"],
         "split.train": [None, 5],
         "dataset.variable": ["température", "salinité"],
@@ -51,7 +54,7 @@ def test_a_comma_divides_paths_unless_it_is_part_of_one(tmp_path, monkeypatch):
 
 
 def test_each_job_has_a_folder_of_its_own_inside_the_sweep(tmp_path):
-    paths = ["../a/x.nc", "../a-x.nc", "y" * 300]
+    paths = ["../a/x.nc", "../a-x.nc", "y" * 200]
     request = read_request(["dataset=file", "dataset.path=" + ",".join(map(repr, paths))], None)
     jobs = Grid.of(request, SweepFolder(tmp_path)).samples
     assert [job.settings["dataset"]["path"] for job in jobs] == paths
@@ -75,6 +78,22 @@ def test_named_sweeps_compose(name):
         validated(Template.of(request).job("run", texts), runs_here=True)
 
 
+def test_hydras_keys_name_the_folders(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    arguments = ["model=gp,pnn", "hydra.sweep.dir=a, b/${now:%Y}-${seed}"]
+    assert read_request(arguments, None).out == Path(f"a, b/{date.today().year}-0")
+    subdir = "hydra.sweep.subdir=${hydra.job.num}_${hydra:job.override_dirname}"
+    main(["train", "-m", *arguments, subdir, "--dry-run"])
+    assert capsys.readouterr().out.split() == ["0_model=gp", "1_model=pnn"]
+
+
+def test_a_named_sweep_may_choose_the_launcher(tmp_path):
+    (tmp_path / "sweep").mkdir()
+    (tmp_path / "sweep/mine.yaml").write_text("overrides: [hydra/launcher=submitit_slurm]")
+    request = read_request(["sweep=mine", "hydra.launcher.partition=gpu"], tmp_path)
+    assert request.launch.hydra.launcher._target_.endswith("SlurmLauncher")
+
+
 def test_the_command_line_replaces_a_named_sweeps_values():
     assert swept("sweep=mixture_size", "seed=7") == {"model.components": [1, 2, 3, 5]}
 
@@ -95,7 +114,13 @@ def test_the_command_line_replaces_a_named_sweeps_values():
         (["sweep.trials=3", "seed=0,1", "sweep.objective=rmse"], "'val_crps'"),
         (["sweep=nothing"], "Choose from .*mixture_size"),
         (["hydra/launcher=basic"], "Choose hydra/launcher from"),
-        (["hydra.sweep.dir=x"], "The folder is out="),
+        (["hydra.run.dir=x"], "folder is hydra.sweep.dir"),
+        (["hydra.sweeper.max_batch_size=2"], "no effect"),
+        (["hydra.launcher.batch_size=2"], "no effect"),
+        (["sweep.objective=val_nll"], "add sweep.trials"),
+        (["seed=0,1", "hydra.sweep.subdir=same"], "share a folder"),
+        (["seed=0,1", "hydra.sweep.subdir=../${seed}"], "one folder's name"),
+        (["job=a"], "no setting job"),
         (["hydra/launcher=submitit_slurm", "hydra.launcher.nodes=2"], "one node"),
         (["seed"], "Cannot read seed"),
     ],

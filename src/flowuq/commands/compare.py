@@ -12,7 +12,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from flowuq.experiment.config import upgraded
     from flowuq.report import write_comparison
 
-    write_comparison(options.folders, options.out)
+    write_comparison(options.folders, options.out, upgraded)
     print(f"Report: {options.out}")

@@ -101,6 +101,7 @@ def composed(
         try:
             config = hydra.compose(primary, overrides, return_hydra_config=True)
             config.hydra.runtime.choices.update(labels)
+            config.hydra.runtime.output_dir = "${hydra.run.dir}"  # until `out` is known
             if primary == "config" and (labels or config.hydra.overrides.hydra):
                 _check_hydras_settings(config)
             HydraConfig.instance().set_config(config)

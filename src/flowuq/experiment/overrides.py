@@ -52,8 +52,12 @@ def literal_paths(override: str) -> str:
     return f"{key}={quoted(value)}"
 
 
+def matching(pattern: str, overrides: Iterable[str]) -> list[str]:
+    """Those that start like `pattern`, after any + or ~."""
+    return [override for override in overrides if re.match(pattern, override.lstrip("+~"))]
+
+
 def refuse(overrides: Iterable[str], pattern: str, reason: str) -> None:
     """Refuse an override that starts like `pattern`, since it would be ignored."""
-    for override in overrides:
-        if re.match(pattern, override.lstrip("+~")):
-            raise FlowUQError(f"{override} would have no effect. {reason}")
+    if ignored := matching(pattern, overrides):
+        raise FlowUQError(f"{ignored[0]} would have no effect. {reason}")

@@ -1,8 +1,9 @@
 """The report of several runs: a sweep's, and `flowuq compare`'s."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import pandas as pd
@@ -22,10 +23,16 @@ COMPARISON = OutputKind(
 )
 
 
-def write_comparison(folders: Sequence[Path], out: Path) -> None:
+Upgrade = Callable[[dict[str, Any], dict[str, str]], dict[str, Any]]
+"""Gives a run's settings, from those stored and its labels, as today's version has them."""
+
+
+def write_comparison(
+    folders: Sequence[Path], out: Path, upgrade: Upgrade = lambda settings, _: settings
+) -> None:
     """Write one page for run folders and sweep folders. Its links to the runs are relative."""
     folders = list(dict.fromkeys(folder.expanduser().resolve() for folder in folders))
-    table, keys = _gather(folders)
+    table, keys = _gather(folders, upgrade)
     COMPARISON.check(out)
 
     root = Path(os.path.commonpath([folder.parent for folder in table["folder"]]))
@@ -48,7 +55,7 @@ def write_comparison(folders: Sequence[Path], out: Path) -> None:
     )
 
 
-def _gather(folders: list[Path]) -> tuple[pd.DataFrame, list[str]]:
+def _gather(folders: list[Path], upgrade: Upgrade) -> tuple[pd.DataFrame, list[str]]:
     """A row for each run with its `folder`, and the keys that tell the runs apart."""
     parts, keys = [], []
     for folder in folders:
@@ -69,7 +76,9 @@ def _gather(folders: list[Path]) -> tuple[pd.DataFrame, list[str]]:
         return table, keys
 
     finished = table["folder"][table["folder"].map(is_run)]
-    settings = pd.DataFrame([_flat(FinishedRun(each)) for each in finished], finished.index)
+    settings = pd.DataFrame(
+        [_flat(FinishedRun(each), upgrade) for each in finished], finished.index
+    )
     keys += [key for key in _differing(settings) if key not in keys]
     for key in settings.columns.intersection(keys):
         # Failed jobs have no config, only what their sweep says of them.
@@ -78,9 +87,10 @@ def _gather(folders: list[Path]) -> tuple[pd.DataFrame, list[str]]:
     return table, keys
 
 
-def _flat(run: FinishedRun) -> dict[str, str]:
+def _flat(run: FinishedRun, upgrade: Upgrade) -> dict[str, str]:
     """The config by dotted keys, after the choice made in each group."""
-    own = {key: value for key, value in run.settings.items() if key not in CLERICAL}
+    settings = upgrade(run.settings, run.labels)
+    own = {key: value for key, value in settings.items() if key not in CLERICAL}
     flat = pd.json_normalize(own).astype(object).iloc[0].to_dict()
     return run.labels | {
         key: "null" if value is None else str(value)

@@ -16,9 +16,11 @@ def visible_gpus() -> tuple[str, ...]:
     """Names for CUDA_VISIBLE_DEVICES, among those that it already allows."""
     import torch
 
+    allowed = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
+    if all(name.startswith("MIG-") for name in allowed):
+        return tuple(allowed)  # CUDA counts only the first, since a process can use only one
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return tuple(allowed.split(",")[:count] if allowed else map(str, range(count)))
+    return tuple(allowed[:count] if any(allowed) else map(str, range(count)))
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Shares:
         cores = joblib.cpu_count()
         at_once = asked
         if asked < 1:
-            places = min(len(gpus) * jobs_per_gpu, cores) if gpus else cores // devices
+            places = len(gpus) * jobs_per_gpu if gpus else cores // devices
             at_once = places + 1 + min(asked, -1)
         at_once = max(1, min(at_once, jobs))
         limit = os.environ.get("OMP_NUM_THREADS", "")

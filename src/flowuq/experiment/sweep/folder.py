@@ -7,10 +7,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
 from filelock import FileLock, Timeout
 
 from flowuq.errors import FlowUQError
-from flowuq.experiment.sweep.jobs import Job, Outcome
+from flowuq.experiment import config
+from flowuq.experiment.sweep.jobs import Job, Outcome, identity
 from flowuq.files.atomic import replacing
 from flowuq.files.run_folder import SUMMARY, is_run
 
@@ -62,6 +64,18 @@ class SweepFolder:
 
     def has_succeeded(self, name: str) -> bool:
         return self.outcome(name) == Outcome("ok") and is_run(self.path / name)
+
+    def identities(self) -> dict[str, str]:
+        """Of the runs that its jobs have written, by name. Those that succeeded come last."""
+        found = {}
+        names = sorted(
+            path.name.removesuffix(".job.json") for path in self.state.glob("*.job.json")
+        )
+        for name in sorted(names, key=self.has_succeeded):
+            if is_run(self.path / name) and (job := self.job(name)):
+                stored = yaml.safe_load((self.path / name / "config.yaml").read_bytes())
+                found[name] = identity(config.upgraded(stored, job.labels))
+        return found
 
     def metrics(self, name: str) -> dict[str, float]:
         return _read(self.path / name / "metrics.json")

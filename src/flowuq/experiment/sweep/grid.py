@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from flowuq.errors import FlowUQError
 from flowuq.experiment.sweep.folder import SweepFolder
-from flowuq.experiment.sweep.jobs import Job, Template, identity, stored_identity
+from flowuq.experiment.sweep.jobs import Job, Template, identity
 from flowuq.experiment.sweep.request import MOST_JOBS, Request, choices, digest, slug, values_of
 from flowuq.files.run_folder import check_free
 
@@ -22,25 +22,28 @@ class Grid:
     @classmethod
     def of(cls, request: Request, folder: SweepFolder) -> "Grid":
         template = Template.of(request)
-        stored = {run.name: stored_identity(run) for run in sorted(folder.path.glob("[!.]*"))}
+        stored = folder.identities()
         names = {key: name for name, key in stored.items()}
         jobs: dict[str, Job] = {}
-        for texts in _combinations(request):
-            job = template.job(_name(texts), texts)
+        for number, texts in enumerate(_combinations(request)):
+            job = template.job(_name(texts), texts, number)
             key, overwrite = identity(job.settings), job.settings["overwrite"]
-            if name := names.get(key):
-                # A sweep that has grown by a key keeps the runs that it made under other names.
-                job = replace(
-                    job, name=name, settings=job.settings | {"out": str(folder.path / name)}
-                )
-            elif stored.get(job.name) and not overwrite:
+            # A sweep that has grown by a key keeps the runs that it made under other names.
+            name = names.get(key, job.name)
+            job = replace(job, name=name, settings=job.settings | {"out": str(folder.path / name)})
+            if overwrite or not folder.has_succeeded(name):
+                # A run that it wrote and did not finish, or set out to replace, is its to replace.
+                check_free(folder.path / name, overwrite or name in stored)
+            elif stored[name] != key:
                 raise FlowUQError(
-                    f"{request.out / job.name} holds a run with other settings. Choose another "
+                    f"{request.out / name} holds a run with other settings. Choose another "
                     "out, or add overwrite=true to run every job again."
                 )
-            if overwrite or not name:
-                check_free(folder.path / job.name, overwrite)
+            else:
+                template.check_data(folder.job(name) or job)
             jobs.setdefault(key, job)
+        if len({job.name for job in jobs.values()}) < len(jobs):
+            raise FlowUQError("Two jobs would share a folder. Change hydra.sweep.subdir, or out.")
         return cls(folder, list(jobs.values()))
 
     @property
@@ -51,6 +54,7 @@ class Grid:
         for job in self.samples:
             if job.settings["overwrite"] or not self.folder.has_succeeded(job.name):
                 self.folder.reopen(job.name)
+        for job in self.samples:
             self.folder.add(job)
 
 

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
+from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 from joblib.externals.loky.process_executor import TerminatedWorkerError
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from flowuq.commands.console import note
 from flowuq.errors import FlowUQError
-from flowuq.experiment import config
+from flowuq.experiment.overrides import escaped, quoted, refuse
 from flowuq.experiment.sweep.devices import Shares, visible_gpus
 from flowuq.experiment.sweep.folder import SweepFolder
 from flowuq.experiment.sweep.jobs import Job, Outcome
@@ -47,6 +47,14 @@ class Launcher:
                 "A job is one task on one node, and starts its own ranks. For two GPUs, set "
                 "hydra.launcher.gpus_per_node=2 trainer.devices=2."
             )
+        typed = request.launch.hydra.overrides.hydra
+        if kind == "joblib":
+            refuse(
+                typed, r"hydra\.launcher\.(?!n_jobs)", "Of joblib's settings, give n_jobs alone."
+            )
+        elif request.options.jobs_per_gpu > 1:
+            raise FlowUQError("A cluster hands out its own GPUs. Leave out sweep.jobs_per_gpu.")
+        refuse(typed, r".*submitit_folder", "submitit's files go to the sweep's logs folder.")
         return cls(request, folder, kind)
 
     @property
@@ -74,16 +82,17 @@ class Launcher:
     def run(self, worker: Worker, names: list[str]) -> None:
         """Afterwards, every one of `names` has an outcome."""
         launch = copy.deepcopy(self.request.launch)
-        launch.hydra.overrides.hydra.append(f"hydra.sweep.dir={config.quoted(self.folder.state)}")
-        launch.hydra.sweep.dir = _literal(self.folder.state)
+        OmegaConf.set_readonly(launch.hydra, False)
+        launch.hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(self.folder.state)}")
+        launch.hydra.sweep.dir = escaped(self.folder.state)
         reasons = (self._on_joblib if self.runs_here else self._on_submitit)(launch, worker, names)
         for name in self.folder.unfinished(names):
             self.folder.record(name, Outcome("failed", reasons.get(name, "Its worker was lost.")))
 
     def _launch(self, launch: DictConfig, worker: Worker, names: list[str]) -> None:
-        context = HydraContext(self.request.loader, Callbacks(launch))
+        context = HydraContext(self.request.loader, Callback())  # type: ignore[arg-type]
         launcher = Plugins.instance().instantiate_launcher(context, worker, launch)
-        launcher.launch([[f"job={config.quoted(name)}"] for name in names], initial_job_idx=0)
+        launcher.launch([[f"job={quoted(name)}"] for name in names], initial_job_idx=0)
 
     def _on_joblib(self, launch: DictConfig, worker: Worker, names: list[str]) -> dict[str, str]:
         launch.hydra.launcher.n_jobs = worker.shares.at_once
@@ -105,7 +114,7 @@ class Launcher:
         from submitit.core.utils import FailedJobError, UncompletedJobError
 
         logs = Path(tempfile.mkdtemp(prefix="submitit-", dir=self.folder.path / "logs"))
-        launch.hydra.launcher.submitit_folder = _literal(logs / "%j")
+        launch.hydra.launcher.submitit_folder = escaped(logs / "%j")
 
         def ids() -> list[str]:
             found = [path.parent.name for path in logs.glob("*/*_submitted.pkl")]
@@ -139,7 +148,3 @@ class Launcher:
             for name, job in zip(names, slurm_jobs(), strict=False)
             if not self.folder.outcome(name)
         }
-
-
-def _literal(path: Path) -> str:
-    return str(path).replace("${", r"\${")

@@ -19,12 +19,22 @@ from pydantic import Field, PositiveInt
 
 from flowuq.errors import FlowUQError
 from flowuq.experiment import config
-from flowuq.experiment.overrides import PATH_KEY
+from flowuq.experiment.overrides import (
+    PATH_KEY,
+    key_of,
+    literal_paths,
+    matching,
+    quoted,
+    refuse,
+    value_of,
+)
 from flowuq.schema.settings import Settings
 
 MOST_JOBS = 10_000
 SWEEP_FUNCTION = re.compile(r"(choice|range|interval|glob|tag|sort|shuffle|int|float)\(")
-OWN_KEY = re.compile(r"[+~]*(sweep|hydra)[=./]")
+SWEEP_KEY = r"sweep[=.]"
+LAUNCH_KEY = rf"{SWEEP_KEY}|hydra[./]launcher"
+FOLDER_KEYS = ("out", "hydra.sweep.dir")
 
 
 @dataclass(frozen=True)
@@ -49,29 +59,33 @@ class Request:
 
 
 def read_request(arguments: Sequence[str], config_dir: Path | None) -> Request:
-    own = [argument for argument in arguments if OWN_KEY.match(argument)]
-    if other := [key for key in own if re.match(r"[+~]*hydra(?![./]launcher)", key)]:
-        raise FlowUQError(
-            f"Of Hydra's own settings, only the launcher's apply, and not {other[0]}. The folder "
-            "is out=..., and a search starts with sweep.trials=30."
-        )
+    with config.composed(matching(SWEEP_KEY, arguments), config_dir, "launch") as named:
+        arguments = [*named.sweep.overrides, *arguments]
+    own = matching(rf"{LAUNCH_KEY}|hydra\.job\.name", arguments)
     with config.composed(own, config_dir, "launch") as launch:
         loader = GlobalHydra.instance().config_loader()
         options = config.build(config.resolved(launch)["sweep"], "sweep", Options)
-    given = [*options.overrides, *(argument for argument in arguments if argument not in own)]
-    parsed = [_parsed(argument, loader) for argument in given]
+    refuse(arguments, r"hydra\.run\.", "A sweep's folder is hydra.sweep.dir, or out.")
+    if not options.trials:
+        refuse(arguments, r"sweep\.(objective|prune)", "It is for a search: add sweep.trials=30.")
+
+    parsed = [_parsed(each, loader) for each in matching(rf"(?!{LAUNCH_KEY})", arguments)]
     by_key = {override.get_key_element().lstrip("+"): override for override in parsed}
-    out = by_key.pop("out", None)
     axes = {key: override for key, override in by_key.items() if override.is_sweep_override()}
     fixed = {key: str(override.input_line) for key, override in by_key.items() if key not in axes}
-    if out is None or not out.value():
+    first = [
+        f"{a.get_key_element()}={choices(a)[0]}" for a in axes.values() if a.is_discrete_sweep()
+    ]
+    with config.composed([*fixed.values(), *first], config_dir) as job:
+        out = str(job.out or job.hydra.sweep.dir)
+    if not out:
         # The same command finds the same folder, and so resumes.
         name = launch.hydra.runtime.choices.get("sweep") or "-".join(list(axes)[:3]) or "sweep"
-        lines = sorted(str(by_key[key].input_line) for key in by_key if key != "overwrite")
-        folder = Path("sweeps") / f"{slug(name)}-{digest(*lines, bool(options.trials))}"
-    else:
-        folder = Path(str(out.value())).expanduser()
-    return Request(options, tuple(fixed.values()), axes, folder, config_dir, launch, loader)
+        own = [key for key in by_key if key not in (*FOLDER_KEYS, "overwrite")]
+        lines = sorted(str(by_key[key].input_line) for key in own)
+        out = f"sweeps/{slug(name)}-{digest(*lines, bool(options.trials))}"
+    shared = tuple(line for key, line in fixed.items() if key not in FOLDER_KEYS)
+    return Request(options, shared, axes, Path(out).expanduser(), config_dir, launch, loader)
 
 
 def choices(axis: Override) -> list[str]:
@@ -89,8 +103,7 @@ def number(value: float) -> str:
 
 def values_of(texts: Mapping[str, str]) -> dict[str, Any]:
     """What values in Hydra's grammar stand for. Lists and dictionaries stay text."""
-    parser = OverridesParser.create()
-    values = {key: parser.parse_override(f"key={text}").value() for key, text in texts.items()}
+    values = {key: value_of(text) for key, text in texts.items()}
     return {k: texts[k] if isinstance(v, list | dict) else v for k, v in values.items()}
 
 
@@ -105,9 +118,9 @@ def digest(*parts: object) -> str:
 def _parsed(argument: str, loader: ConfigLoader) -> Override:
     key, _, value = argument.partition("=")
     is_call = SWEEP_FUNCTION.match(value) and value.endswith(")")
-    literal = argument if is_call and key != "out" else config.literal_paths(argument)
+    literal = argument if is_call and key not in FOLDER_KEYS else literal_paths(argument)
     if literal != argument and _is_several(key, value):
-        parts = [part if part == "null" else config.quoted(part) for part in value.split(",")]
+        parts = [part if part == "null" else quoted(part) for part in value.split(",")]
         literal = f"{key}={','.join(parts)}"
     try:
         override = OverridesParser.create(loader).parse_overrides([literal])[0]
@@ -122,7 +135,7 @@ def _parsed(argument: str, loader: ConfigLoader) -> Override:
 
 def _is_several(key: str, value: str) -> bool:
     """Whether the commas in text that is not Hydra's grammar divide it into values."""
-    if key.lstrip("+") == "out" or "," not in value:
+    if key_of(key) in FOLDER_KEYS or "," not in value:
         return False
     if not PATH_KEY.fullmatch(key):
         return not re.search(r"[\[({]", value)

@@ -52,6 +52,8 @@ def sweep(arguments: Sequence[str], config_dir: Path | None = None, dry_run: boo
         before = folder.summary.read_bytes() if folder.summary.exists() else None
         try:
             if missing:
+                # After a kill, the summary must not show results that were being replaced.
+                folder.write_summary(names, list(request.axes))
                 shares = launcher.shares(plan.samples, len(missing))
                 at_once = f", {shares.at_once} at a time," if launcher.runs_here else ""
                 note(f"Running {len(missing)} of {len(names)} jobs{at_once} in {request.out}")

@@ -1,5 +1,6 @@
 """Hyperparameter search. Each job asks Optuna for its values when it starts."""
 
+import json
 import math
 import re
 import shlex
@@ -21,7 +22,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 from flowuq.commands.console import note
 from flowuq.errors import FlowUQError
-from flowuq.experiment.job import as_yaml
+from flowuq.experiment import config
+from flowuq.experiment.overrides import escaped, refuse
 from flowuq.experiment.sweep.folder import SweepFolder
 from flowuq.experiment.sweep.jobs import Job, Template, identity
 from flowuq.experiment.sweep.request import Request, choices, number
@@ -50,6 +52,7 @@ class Search:
 
     @classmethod
     def of(cls, request: Request, folder: SweepFolder) -> "Search":
+        refuse(request.fixed, r"hydra\.sweep\.subdir", "A search numbers its trials' folders.")
         options, template = request.options, Template.of(request)
         space = {key: _distribution(axis) for key, axis in request.axes.items()}
         if not space:
@@ -75,23 +78,31 @@ class Search:
 
     def prepare(self) -> None:
         """Open the study, and reopen the trials that failed."""
-        if self.samples[0].settings["overwrite"]:
-            for run in self.folder.path.glob("trial-*"):
+        first = self.samples[0]
+        if first.settings["overwrite"]:
+            runs = list(self.folder.path.glob("trial-*"))
+            for run in runs:
                 check_free(run, overwrite=True)
-                shutil.rmtree(run)
-            for path in (self.journal, *self.folder.state.glob("trial-*.json")):
+            for path in (*self.folder.state.glob("trial-*.json"), self.journal):
                 path.unlink(missing_ok=True)
+            for run in runs:
+                shutil.rmtree(run)
         study = self._study()
-        definition = [identity(self.samples[0].settings), repr(self.space), self.objective]
-        if study.user_attrs.get("definition", definition) != definition:
+        definition = [identity(first.settings), repr(self.space), self.objective]
+        settings, *rest = study.user_attrs.get("definition", definition)
+        if [identity(config.upgraded(json.loads(settings), first.labels)), *rest] != definition:
             raise FlowUQError(
                 f"{self.folder.path} holds a search with other settings. Choose another out, or "
                 "add overwrite=true to start again."
             )
         study.set_user_attr("definition", definition)
         for name in self.names:
-            outcome = self.folder.outcome(name)
-            if not (self.folder.has_succeeded(name) or (outcome and outcome.status == "pruned")):
+            job, outcome = self.folder.job(name), self.folder.outcome(name)
+            if job and (
+                self.folder.has_succeeded(name) or (outcome and outcome.status == "pruned")
+            ):
+                self.template.check_data(job)
+            else:
                 self.folder.reopen(name)
         self.tell(self.names)
 
@@ -108,7 +119,7 @@ class Search:
             point = _point(earlier[-1]) if earlier else self._new_point(study)
             study.enqueue_trial(point, user_attrs={"run": name})
             started = study.ask(self.space)
-        self.folder.add(self.template.job(name, _texts(point)))
+        self.folder.add(self.template.job(name, _texts(point), self.names.index(name)))
         return started
 
     def tell(self, names: list[str]) -> None:
@@ -144,15 +155,12 @@ class Search:
         own = {
             key: value for key, value in best.settings.items() if key not in ("out", "overwrite")
         }
-        text = as_yaml({"defaults": groups, **own}).replace("${", r"\${")
+        text = escaped(config.as_yaml({"defaults": groups, **own}))
         path = self.folder.path / "experiment" / "best.yaml"
         with replacing(path) as draft:
             draft.write_text(f"# @package _global_\n{text}", encoding="utf-8")
         print(f"Best: {best.name}, with {self.objective} {ranked[0][0]:.4g}, at {best}")
-        if config_dir := self.template.config_dir:
-            note(f"Copy {path} into {config_dir / 'experiment'}.")
-        source = shlex.quote(str(config_dir or self.folder.path))
-        note(f"To train it: flowuq train --config-dir {source} experiment=best")
+        note(f"To train it: flowuq train experiment={shlex.quote(str(path))}")
 
     def _study(self) -> optuna.Study:
         optuna.logging.set_verbosity(optuna.logging.ERROR)

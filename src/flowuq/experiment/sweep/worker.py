@@ -5,10 +5,8 @@ from a server that has imported PyTorch and Lightning once, and has not touched 
 """
 
 import functools
-import gc
 import multiprocessing
 import os
-import shutil
 import signal
 import sys
 import traceback
@@ -23,21 +21,18 @@ from omegaconf import DictConfig
 from flowuq.errors import FlowUQError
 from flowuq.experiment.processes import end_with, thread_limits
 from flowuq.experiment.sweep.devices import Shares
+from flowuq.experiment.sweep.fingerprints import fingerprint
 from flowuq.experiment.sweep.folder import SweepFolder
-from flowuq.experiment.sweep.jobs import Job, Outcome, identity, stored_identity
+from flowuq.experiment.sweep.jobs import Job, Outcome
+from flowuq.files.run_folder import is_run
 
 if TYPE_CHECKING:
     import optuna
 
     from flowuq.experiment.sweep.search import Search
 
-JOB_ENVIRONMENT = {
-    # The usual check starts CUDA, which a forked process cannot then use.
-    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
-    # glibc keeps freed tensors for the next step, and does not fault their pages in afresh.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
-}
+# The usual check for a GPU starts CUDA, which a forked process cannot then use.
+JOB_ENVIRONMENT = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 
 
 @dataclass(frozen=True)
@@ -122,9 +117,10 @@ def _child(
     trial: "optuna.Trial | None",
     parent: int,
 ) -> None:
-    gc.freeze()  # or each collection would walk, and so copy, all that the server imported
     _follow(parent)
     os.environ.update(environment)
+    # The job forks its own ranks. Lightning would expect Slurm to have started them.
+    os.environ.pop("SLURM_NTASKS", None)
     with folder.log(job.name).open("w") as log:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
@@ -143,23 +139,22 @@ def _train(job: Job, folder: SweepFolder, trial: "optuna.Trial | None") -> Outco
     from flowuq.experiment.tracking import SweepInfo
 
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
-    out, sweep = folder.path / job.name, SweepInfo(folder.path.name, job.swept)
-    experiment = jobs.experiment_of(job.settings)
-    if not job.settings["overwrite"] and stored_identity(out) == identity(job.settings):
-        # It was cut short between saving its results and logging them.
-        shutil.rmtree(out / "wandb", ignore_errors=True)
-        jobs.present(out, experiment.task, jobs.logger_of(job.settings), sweep)
-        return Outcome("ok")
-    if trial is None or not experiment.model.is_prunable:
-        jobs.train(job.settings, job.labels, sweep)
-        return Outcome("ok")
+    sweep = SweepInfo(folder.path.name, job.swept)
+    # The sweep has checked that any run in the job's folder is one to replace.
+    settings = job.settings | {"overwrite": is_run(folder.path / job.name)}
+    outcome = Outcome("ok")
+    if trial is None or not jobs.experiment_of(settings).model.is_prunable:
+        jobs.train(settings, job.labels, sweep)
+    else:
+        from optuna import TrialPruned
 
-    from optuna import TrialPruned
+        from flowuq.experiment.sweep.pruning import Pruning
 
-    from flowuq.experiment.sweep.pruning import Pruning
-
-    try:
-        jobs.train(job.settings, job.labels, sweep, (Pruning(trial),))
-    except TrialPruned as stop:
-        return Outcome("pruned", str(stop))
-    return Outcome("ok")
+        try:
+            jobs.train(settings, job.labels, sweep, (Pruning(trial),))
+        except TrialPruned as stop:
+            outcome = Outcome("pruned", str(stop))
+    for path, before in job.data.items():
+        if fingerprint(path) != before:
+            raise FlowUQError(f"{path} changed while the sweep ran.")
+    return outcome
