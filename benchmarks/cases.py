@@ -38,7 +38,7 @@ class Case:
 
     def split(self) -> tuple[Snapshots, Snapshots]:
         experiment = self.experiment()
-        training, test = experiment.split(experiment.dataset.load())
+        training, test = experiment.split(experiment.dataset.load_with_settings())
         assert test is not None
         return training, test
 
@@ -48,6 +48,9 @@ CASES = {
     "wake": Case("wake", "cylinder_nektar_wake.mat", "p_star", 80),
     "noisy wake": Case("wake", "cylinder_nektar_wake.mat", "p_star", 80, noise=0.026),
     "jet": Case("jet", "piv_jet_1000.nc", "u", 300),
+    "weather": Case("weather", "era5_uk_t2m.nc", "t2m", 186),
+    "rain": Case("rain", "us_stations_daily.nc", "precip", 366),
+    "kolmogorov": Case("kolmogorov", "kolmogorov_re40.nc", "vorticity", 600),
 }
 
 

@@ -11,6 +11,9 @@ defaults:
   - dataset: cylinder
   - experiment: null
 
+dataset:          # for every dataset, beside its own keys
+  bounds: null    # [floor, ceiling], such as [0,null]; null finds them from the training values
+  weights: area   # what a point counts for in POD, placement and model choice: area or points
 calibrate: true   # fit the error bars to the errors on held-out blocks
 seed: 0
 out: null         # the run folder; null takes hydra.run.dir

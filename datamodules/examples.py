@@ -1,7 +1,7 @@
 """Inputs and targets: as a task gives them, and as a model sees them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -134,13 +134,17 @@ class Frames:
     values: np.ndarray
     scaling: Scaling
     has_gaps: bool
+    weights: Tensor | None = None
+    """(points,): what each counts for in the POD; None where all count alike."""
     _pods: dict[int, Decomposition] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, values: np.ndarray, layout: Layout, columns: np.ndarray | None = None) -> "Frames":
         """A whole field, or a copy of some of its columns."""
         if columns is None:
-            return cls.standardised(values, layout.variable_index, layout.variables)
+            frames = cls.standardised(values, layout.variable_index, layout.variables)
+            weights = layout.weights
+            return frames if weights is None else replace(frames, weights=torch.from_numpy(weights))
         some = np.asarray(values).take(columns, axis=1)
         return cls.standardised(some, layout.variable_index[columns], layout.variables)
 
@@ -178,7 +182,7 @@ class Frames:
         if rank > max(self._pods, default=0):
             self._pods.clear()
             with single_threaded(self.values.size <= SMALL_VALUES):
-                self._pods[rank] = decompose(self, rank, self.has_gaps, device)
+                self._pods[rank] = decompose(self, rank, self.has_gaps, device, self.weights)
         return self._pods[max(self._pods)].truncated(rank)
 
     @property

@@ -28,6 +28,8 @@ class Layout:
     """One for each variable; empty where unknown."""
     body: np.ndarray | None = None
     """Closed outline of an immersed body, (vertices, 2) as (x, y)."""
+    by_area: bool = True
+    """Whether fits weigh each point by its cell, or all alike."""
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
@@ -70,6 +72,14 @@ class Layout:
         areas = cell_areas(places, kinds.get("lat"), kinds.get("lon")).ravel()
         areas, variable = areas[self.cells % len(areas)], self.variable_index
         return areas * np.bincount(variable)[variable] / np.bincount(variable, areas)[variable]
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        """What each column counts for in a fit, (points,) float32; None where all count alike."""
+        # Coordinates that were rounded for a file do not make a grid uneven.
+        if not self.by_area or np.ptp(self.areas) < 0.02:
+            return None
+        return self.areas.clip(min=1e-6).astype(np.float32)
 
     def unflatten(self, values: np.ndarray, leading: Sequence[str] = ()) -> xr.DataArray:
         """Put `values`, (*leading, points), on the coordinates. Masked points are NaN.

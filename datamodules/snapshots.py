@@ -6,12 +6,13 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from flowuq.datamodules.bounds import DeclaredBounds, check_bounds
 from flowuq.datamodules.fills import Missing, clean, is_known
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.record import Record
@@ -22,6 +23,8 @@ from flowuq.schema.settings import Settings
 IN_MEMORY_BYTES = 2**30
 MAX_SNAPSHOTS = 1_000_000
 MAX_POINTS = 20_000_000
+
+Weights = Literal["area", "points"]
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class Snapshots:
     """Whether `parameters` are known where sensors are read, and so are inputs beside them."""
     numbered: bool = False
     """Whether `time` only counts the snapshots, or is taken from their files' names."""
+    bounds: DeclaredBounds = None
 
     @property
     def readable(self) -> "Snapshots":
@@ -188,7 +192,26 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         return np.memmap(backing, dtype=dtype, mode="w+", shape=shape)
 
 
-class Source(Settings, ABC):
+@dataclass(frozen=True, kw_only=True)
+class FieldSettings(Settings):
+    """The keys that every dataset has."""
+
+    bounds: DeclaredBounds = None
+    weights: Weights = "area"
+
+    def applied(self, snapshots: Snapshots) -> Snapshots:
+        if self.bounds is not None:
+            check_bounds(self.bounds, snapshots.layout)
+            snapshots = replace(snapshots, bounds=self.bounds)
+        return snapshots if self.weights == "area" else _by_points(snapshots)
+
+
+def _by_points(snapshots: Snapshots) -> Snapshots:
+    sensed = snapshots.sensed and _by_points(snapshots.sensed)
+    return replace(snapshots, layout=replace(snapshots.layout, by_area=False), sensed=sensed)
+
+
+class Source(FieldSettings, ABC):
     """A `dataset=` choice. Import solvers inside `load`, so that reading a config stays quick."""
 
     only_task: ClassVar[str | None] = None
@@ -196,3 +219,7 @@ class Source(Settings, ABC):
 
     @abstractmethod
     def load(self) -> Snapshots: ...
+
+    def load_with_settings(self) -> Snapshots:
+        """What `load` gives, under the settings that every dataset has."""
+        return self.applied(self.load())

@@ -4,6 +4,9 @@ defaults:
   - override /task: forecast
   - override /model: paper_pnn
   - override /dataset: sst
+dataset:
+  bounds: [null, null]
+  weights: points
 calibrate: false
 task:
   modes: 4

@@ -4,4 +4,7 @@ defaults:
   - override /task: probe
   - override /model: paper_pnn
   - override /dataset: sst
+dataset:
+  bounds: [null, null]
+  weights: points
 calibrate: false

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from flowuq.datamodules.bounds import DeclaredBounds
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.errors import FlowUQError
@@ -22,6 +23,8 @@ class Polars(Snapshots):
 
     outlines: Mapping[str, np.ndarray] = field(default_factory=dict)
     """By name, in the order of the trajectories."""
+    bounds: DeclaredBounds = (None, None)
+    """Drag is kept positive by the way it is predicted."""
 
     @classmethod
     def from_table(cls, table: pd.DataFrame, outlines: Mapping[str, np.ndarray]) -> "Polars":

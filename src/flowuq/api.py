@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from flowuq.datamodules.bounds import DeclaredBounds
 from flowuq.datamodules.fills import Missing
 from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.datamodules.sensors import Sensors, locate, read_sensors
-from flowuq.datamodules.snapshots import Snapshots, Symmetries
+from flowuq.datamodules.snapshots import FieldSettings, Snapshots, Symmetries, Weights
 from flowuq.datamodules.sources.file import check_symmetries
 from flowuq.experiment import config
 from flowuq.experiment.overrides import quoted, refuse
@@ -35,6 +36,8 @@ def fit(
     trajectories: int | str | None = None,
     missing: Missing = None,
     symmetries: Mapping[str, Sequence[str]] | None = None,
+    bounds: DeclaredBounds = None,
+    weights: Weights = "area",
     seed: int = 0,
     overrides: Sequence[str] = (),
 ) -> Surrogate:
@@ -52,7 +55,7 @@ def fit(
         "seed": seed,
     }
     recipe = _recipe(model, values, overrides)
-    snapshots = _snapshots(data, time_dim, trajectories, missing)
+    snapshots = _declared(_snapshots(data, time_dim, trajectories, missing), bounds, weights)
     if symmetries:
         snapshots = replace(
             snapshots, symmetries=config.build(symmetries, "symmetries", Symmetries)
@@ -78,13 +81,14 @@ def place_sensors(
     noise: float = 0.0,
     time_dim: int | str | None = None,
     missing: Missing = None,
+    weights: Weights = "area",
     seed: int = 0,
 ) -> pd.DataFrame:
     """A table of `count` sensors, the kept ones first and the rest in order of choice.
 
     `allowed` has the shape of one snapshot and is true where sensors may go.
     """
-    snapshots = _snapshots(data, time_dim, missing=missing)
+    snapshots = _declared(_snapshots(data, time_dim, missing=missing), None, weights)
     layout = snapshots.layout
     if allowed is not None:
         snapshots = replace(snapshots, sensor_region=layout.columns_of(allowed))
@@ -112,6 +116,11 @@ def _snapshots(
         if isinstance(data, Snapshots)
         else from_xarray(data, time_dim, trajectories=trajectories, missing=missing)
     )
+
+
+def _declared(snapshots: Snapshots, bounds: DeclaredBounds, weights: Weights) -> Snapshots:
+    checked = config.build({"bounds": bounds, "weights": weights}, schema=FieldSettings)
+    return checked.applied(snapshots)
 
 
 def _sensors(table: SensorTable, snapshots: Snapshots) -> Sensors:

@@ -7,6 +7,7 @@ from torch import Tensor
 from flowuq.datamodules.examples import Scaling
 from flowuq.evaluation.scores import covering_level
 from flowuq.numerics.disturbance import is_disturbed
+from flowuq.numerics.pod import Decomposition
 from flowuq.uncertainty.distribution import Distribution
 
 
@@ -25,22 +26,22 @@ class _Ratio:
 
 
 class _OnModes:
-    """`modes` is (rank, points), of frames standardised by `scaling`."""
+    """`pod` is of frames standardised by `scaling`."""
 
-    def __init__(self, modes: Tensor, scaling: Scaling) -> None:
-        self.modes, self.scaling = modes, scaling
+    def __init__(self, pod: Decomposition, scaling: Scaling) -> None:
+        self.modes, self.projectors, self.scaling = pod.modes, pod.projectors, scaling
 
     def coefficients(self, truth: Tensor) -> Tensor:
         """(rows, steps × points) in physical units to (rows, steps, rank), standardised."""
         frames = truth.unflatten(1, (-1, self.modes.shape[1]))
-        return self.scaling(frames).float().nan_to_num() @ self.modes.T
+        return self.scaling(frames).float().nan_to_num() @ self.projectors.T
 
 
 class CoefficientScores(_OnModes):
     """The error of the POD coefficients."""
 
-    def __init__(self, modes: Tensor, scaling: Scaling) -> None:
-        super().__init__(modes, scaling)
+    def __init__(self, pod: Decomposition, scaling: Scaling) -> None:
+        super().__init__(pod, scaling)
         self.square_error = _Ratio()
 
     def add(self, prediction: Distribution, truth: Tensor) -> dict[str, Tensor]:
@@ -61,8 +62,8 @@ class CoefficientScores(_OnModes):
 class DisturbanceScores(_OnModes):
     """For a field with a level of rest: Σ|error| / Σ|truth − rest|, and coverage where it moves."""
 
-    def __init__(self, modes: Tensor, scaling: Scaling, rest: float) -> None:
-        super().__init__(modes, scaling)
+    def __init__(self, pod: Decomposition, scaling: Scaling, rest: float) -> None:
+        super().__init__(pod, scaling)
         self.rest, self.error, self.floor, self.covered = rest, _Ratio(), _Ratio(), _Ratio()
 
     def add(self, prediction: Distribution, truth: Tensor) -> dict[str, Tensor]:

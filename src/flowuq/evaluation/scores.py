@@ -79,9 +79,11 @@ class Scores:
         """
         return _cumulative(self.spread_counts)
 
-    def over(self, points: np.ndarray | slice) -> dict[str, float]:
-        """The scores that can be told apart by place, over some of the points."""
-        total = {name: float(values[points].sum()) for name, values in self.sums.items()}
+    def over(self, points: np.ndarray | slice, weights: Tensor | float = 1.0) -> dict[str, float]:
+        """The scores that can be told apart by place, over some points with their `weights`."""
+        total = {
+            name: float((weights * values[points]).sum()) for name, values in self.sums.items()
+        }
         count = total["count"] or math.nan
         averaged = (
             "nll",

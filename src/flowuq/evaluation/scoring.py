@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from flowuq.datamodules.examples import Examples, Series
 from flowuq.datamodules.layout import Layout
@@ -24,6 +25,7 @@ from flowuq.training.recipe import Recipe, TrainingResult, assemble
 VALIDATION_VALUES = 2**21
 FLOOR_MODES = 40
 SLICES = 4
+VALIDATED = ("rmse", "rel_l2_fluct", "nll", "crps", "area_rel_l2_fluct")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +49,8 @@ def validation_metrics(training: TrainingResult) -> dict[str, float]:
     for chunk in row_chunks(len(rows), surrogate.shape.width, 2**19):
         prediction = surrogate.physical(surrogate.calibrated(training.fit.held_out(rows[chunk])))
         scores.add(prediction, problem.examples.truth(rows[chunk].numpy()))
-    summary = scores.summary()
-    return {f"val_{name}": summary[name] for name in ("rmse", "rel_l2_fluct", "nll", "crps")}
+    summary = scores.summary() | _by_area(scores, surrogate.shape)
+    return {f"val_{name}": summary[name] for name in VALIDATED if name in summary}
 
 
 def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Path) -> Evaluation:
@@ -78,12 +80,20 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
     for extra in extras:
         metrics |= extra.metrics()
     metrics["outside_training"] = float(outside.float().mean())
-    metrics |= _by_variable(scores, surrogate.shape)
+    metrics |= _by_area(scores, surrogate.shape) | _by_variable(scores, surrogate.shape)
     metrics |= recipe.task.extra_metrics(results.dataset(), test)
     baselines = {"training mean": _against_mean(scores, 1.0)}
     if GappyPOD.expresses(problem):
         baselines["gappy POD"] = _gappy_baseline(recipe, training, examples, series, scores)
     return Evaluation(metrics, _details(scores, surrogate.shape) | {"baselines": baselines}, series)
+
+
+def _by_area(scores: Scores, shape: OutputLayout) -> dict[str, float]:
+    layout = shape.layout
+    if layout.size == len(layout.variables):
+        return {}
+    own = scores.over(slice(None), torch.from_numpy(layout.areas).repeat(shape.step_count))
+    return {f"area_{key}": own[key] for key in ("rmse", "rel_l2_fluct", "crps", "coverage_95")}
 
 
 def _by_variable(scores: Scores, shape: OutputLayout) -> dict[str, float]:
@@ -127,9 +137,9 @@ def _extra_scores(
 ) -> Iterator[CoefficientScores | DisturbanceScores]:
     scaling = problem.targets.frames.scaling
     if test.rest_level is not None and problem.examples.layout.size > 1:
-        yield DisturbanceScores(reduce(problem, FLOOR_MODES).pod.modes, scaling, test.rest_level)
+        yield DisturbanceScores(reduce(problem, FLOOR_MODES).pod, scaling, test.rest_level)
     if problem.modes:
-        yield CoefficientScores(reduce(problem, problem.modes).pod.modes, scaling)
+        yield CoefficientScores(reduce(problem, problem.modes).pod, scaling)
 
 
 def _noisy(series: Series, problem: Problem) -> tuple[Series, np.ndarray]:

@@ -18,7 +18,11 @@ MOVED = {
     "flowuq.models.network.Network": "flowuq.models.neural.network.Network",
     "flowuq.tracking.Logger": "flowuq.experiment.tracking.Logger",
 }
-BEFORE_IT_WAS_A_SETTING = {("sensors", "noise_aware"): True}
+BEFORE_IT_WAS_A_SETTING = {
+    ("sensors", "noise_aware"): True,
+    ("dataset", "bounds"): [None, None],
+    ("dataset", "weights"): "points",
+}
 """What a rerun takes for an added setting, where today's default would change its result."""
 
 _CONF = Path(flowuq.conf.__file__).parent

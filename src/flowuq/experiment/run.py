@@ -33,7 +33,7 @@ def run(
 ) -> dict[str, float]:
     """Write the run folder `out` and return its metrics. `labels` names the chosen configs."""
     with building(out, config_text, experiment.overwrite) as folder:
-        snapshots, test = experiment.split(experiment.dataset.load())
+        snapshots, test = experiment.split(experiment.dataset.load_with_settings())
         trainer = replace(experiment.trainer, checkpoints=folder / "checkpoints")
         sensors = experiment.place(snapshots)
         if test is not None:

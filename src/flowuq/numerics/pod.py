@@ -95,18 +95,28 @@ class Decomposition:
     """matrix ≈ coefficients @ modes, in the matrix's own units."""
 
     modes: Tensor
-    """(rank, points), orthonormal, by falling energy."""
+    """(rank, points), orthonormal under `weights`, by falling energy."""
     coefficients: Tensor
     """(rows, rank)."""
     leftover: Tensor
     """(points,): the mean square of what the modes leave out."""
+    weights: Tensor | None = None
+    """(points,), of the inner product; None is ones."""
+
+    @property
+    def projectors(self) -> Tensor:
+        """(rank, points): values @ projectors.T are their coefficients."""
+        return self.modes if self.weights is None else self.modes * self.weights
 
     def truncated(self, rank: int) -> "Decomposition":
         if rank >= len(self.modes):
             return self
         dropped = self.coefficients[:, rank:].square().mean(0) @ self.modes[rank:].square()
         return Decomposition(
-            self.modes[:rank].clone(), self.coefficients[:, :rank], self.leftover + dropped
+            self.modes[:rank].clone(),
+            self.coefficients[:, :rank],
+            self.leftover + dropped,
+            self.weights,
         )
 
 
@@ -129,14 +139,38 @@ class _Filled:
         return guess.where(block.isnan(), block)
 
 
+@dataclass(frozen=True, eq=False)
+class _Scaled:
+    matrix: Matrix
+    factors: Tensor
+    """(columns,)."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.matrix.shape
+
+    def __getitem__(self, index: tuple[slice, slice]) -> Tensor:
+        return self.matrix[index] * self.factors[index[1]]
+
+
 def decompose(
-    matrix: Matrix, rank: int, has_gaps: bool = False, device: str = "cpu"
+    matrix: Matrix,
+    rank: int,
+    has_gaps: bool = False,
+    device: str = "cpu",
+    weights: Tensor | None = None,
 ) -> Decomposition:
     """The POD of a centred (rows, points) matrix of about unit variance.
 
+    It leaves the least square error, summed over the points with their (points,) `weights`.
     NaN entries carry no weight: they are refilled from a growing number of modes until the modes
     fit the known entries alone (Everson and Sirovich 1995).
     """
+    if weights is not None:
+        pod = decompose(_Scaled(matrix, root := weights.sqrt()), rank, has_gaps, device)
+        return Decomposition(
+            pod.modes.div_(root), pod.coefficients, pod.leftover / weights, weights
+        )
     filled: Matrix = matrix
     if has_gaps:
         filled = _Filled(matrix, None)

@@ -14,3 +14,14 @@ def stratified_indices(count: int, most: int) -> Tensor:
     edges = torch.arange(most + 1) * count // most
     within = torch.rand(most, generator=torch.Generator().manual_seed(0))
     return edges[:-1] + (within * edges.diff()).long()
+
+
+def weighted_indices(weights: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """At most `most` rising indices, spread by (count,) `weights`, and what each stands for."""
+    if len(weights) <= most:
+        return torch.arange(len(weights)), weights
+    total = weights.double().cumsum(0)
+    within = torch.rand(most, generator=torch.Generator().manual_seed(0))
+    drawn = torch.searchsorted(total, (torch.arange(most) + within) / most * total[-1])
+    indices, counts = drawn.clamp(max=len(weights) - 1).unique(return_counts=True)
+    return indices, counts.to(weights.dtype)

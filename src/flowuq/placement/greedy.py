@@ -10,14 +10,15 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Frames, history_depth
+from flowuq.datamodules.layout import Layout
 from flowuq.numerics.pod import leading_modes
-from flowuq.numerics.sampling import stratified_indices
+from flowuq.numerics.sampling import stratified_indices, weighted_indices
 from flowuq.placement.methods import Survey
 from flowuq.placement.sites import Sites
 
 MOST_ROWS = 1024
 FIELD_POINTS = 4096
-CANDIDATES = 4096
+CANDIDATES = 8192
 RANK = 96
 SHORTLIST = 24
 LAGS = (0, 1, 2, 3, 5, 8)
@@ -34,18 +35,17 @@ def greedy(survey: Survey, sites: Sites, count: int) -> None:
     # Row −1 of the readings is zero, and stands for those before a trajectory began.
     windows = (rows - lags[:, None]).where(lags[:, None] < depth[rows], -1)
 
-    points = stratified_indices(training.layout.size, FIELD_POINTS).numpy()
+    points, weights = _spread(training.layout, np.arange(training.layout.size), FIELD_POINTS)
     field = Frames.of(training.values, training.layout, points)[rows.numpy(), :].nan_to_num_()
+    field *= weights.sqrt()
     field = field @ leading_modes(field, RANK, precise=False).T
 
     goal = len(sites.taken) + count
     while len(sites.taken) < goal:
         # A minimum distance can use up the sampled candidates while other points are still free.
         sites.require_room()
-        free = np.flatnonzero(sites.free)
-        columns = np.r_[
-            sites.taken, free[stratified_indices(len(free), CANDIDATES).numpy()]
-        ].astype(int)
+        candidates, _ = _spread(sites.layout, np.flatnonzero(sites.free), CANDIDATES)
+        columns = np.r_[sites.taken, candidates].astype(int)
         regression = _Regression(survey, columns, windows, field)
         for pick in range(len(sites.taken)):
             regression.add(pick)
@@ -53,6 +53,14 @@ def greedy(survey: Survey, sites: Sites, count: int) -> None:
             pick = regression.best(torch.from_numpy(sites.free[columns]))
             sites.take(int(columns[pick]))
             regression.add(pick)
+
+
+def _spread(layout: Layout, columns: np.ndarray, most: int) -> tuple[np.ndarray, Tensor]:
+    """At most `most` of the columns, spread over the area, and what each stands for."""
+    if layout.weights is None:
+        return columns[stratified_indices(len(columns), most).numpy()], torch.ones(())
+    some, weights = weighted_indices(torch.from_numpy(layout.weights[columns]), most)
+    return columns[some.numpy()], weights
 
 
 class _Regression:

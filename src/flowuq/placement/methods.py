@@ -12,7 +12,6 @@ from flowuq.datamodules import geometry
 from flowuq.datamodules.examples import Frames
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.errors import FlowUQError
-from flowuq.numerics.pod import decompose
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.placement.sites import Sites
 
@@ -36,6 +35,9 @@ class Survey:
 
 def random(survey: Survey, sites: Sites, count: int) -> None:
     scores = torch.rand(len(sites.free), generator=survey.generator, dtype=torch.float64).numpy()
+    if (weights := sites.layout.weights) is not None:
+        # The largest of these is a draw by weight (Efraimidis and Spirakis 2006).
+        scores = np.log1p(-scores) / weights
     for _ in range(count):
         sites.take_best(scores)
 
@@ -58,7 +60,7 @@ def surface(survey: Survey, sites: Sites, count: int) -> None:
 def qr(survey: Survey, sites: Sites, count: int) -> None:
     """Pivoted QR of as many POD modes as sensors (Manohar et al. 2018)."""
     frames = survey.frames
-    _pivot(decompose(frames, len(sites.taken) + count, frames.has_gaps).modes, sites, count)
+    _pivot(frames.pod(len(sites.taken) + count).modes, sites, count)
 
 
 def uncertainty(survey: Survey, sites: Sites, count: int) -> None:

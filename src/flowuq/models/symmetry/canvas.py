@@ -33,7 +33,7 @@ class Canvas:
     lift: Tensor
     """(points,): canvas value − standardised target."""
     modes: Tensor | None = None
-    """(rank, points): POD modes to project predictions on, for a task that asks for that."""
+    """(rank, points): the projectors on POD modes, for a task that asks for that."""
 
     @classmethod
     def of(cls, problem: "Problem") -> "Canvas":

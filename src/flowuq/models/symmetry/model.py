@@ -66,7 +66,7 @@ class Symmetric(Model):
         else:
             fit = fit_moving_frame(problem, canvas, self.shapes, trainer)
         if problem.modes:
-            canvas = replace(canvas, modes=reduce(problem, problem.modes).pod.modes)
+            canvas = replace(canvas, modes=reduce(problem, problem.modes).pod.projectors)
             fit = replace(fit, predictor=replace(fit.predictor, canvas=canvas))  # type: ignore[type-var]
         return replace(
             fit,
