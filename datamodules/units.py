@@ -62,11 +62,6 @@ def is_unit(text: str) -> bool:
     return text.casefold() in _WITHOUT_SIZE or _meaning(text) is not None
 
 
-def is_length(text: str) -> bool:
-    meaning = _meaning(text)
-    return meaning is not None and np.array_equal(meaning[1][1:], _unit(1, m=1)[1:])
-
-
 def contradicts(one: str, other: str) -> bool:
     """Whether both are known units and differ: mm/s and m/s do, m/s and m s-1 do not."""
     if one == other or (ours := _meaning(one)) is None or (theirs := _meaning(other)) is None:

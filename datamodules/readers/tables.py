@@ -147,7 +147,8 @@ def with_units(names: Sequence[str], row: Sequence[str]) -> list[str]:
 
 def without_totals(table: pd.DataFrame, origin: str) -> pd.DataFrame:
     """Leave out the closing rows in which a spreadsheet sums up the others."""
-    end, labels = len(table), []
+    end = len(table)
+    labels: list[str] = []
     for row in reversed(range(len(table))):
         cells = [str(cell).strip() for cell in table.iloc[row] if not is_missing(cell)]
         if cells and not (_TOTAL.fullmatch(cells[0]) or _STATISTIC.fullmatch(cells[0])):

@@ -6,9 +6,10 @@ from typing import Any
 
 import xarray as xr
 
-from flowuq.datamodules import coordinates, units
+from flowuq.datamodules import coordinates
 
-_KEPT = ("units", "long_name", "standard_name", "axis", "positive")
+# Given the `axis` of x and y, ParaView would wrap a plane round a globe.
+_KEPT = ("units", "long_name", "standard_name", "positive")
 _MEANINGS = {
     "mean": "predicted {}",
     "std": "standard deviation of the predicted {}",
@@ -24,7 +25,7 @@ _COMPASS = {
     "lat": {"standard_name": "latitude", "units": "degrees_north"},
     "lon": {"standard_name": "longitude", "units": "degrees_east"},
 }
-_STAND_IN = "The numbers are the data's own. CF requires these units, which stand in for theirs."
+_STAND_IN = "The numbers are the data's own. CF requires this unit, which stands in for theirs."
 
 
 def file_attributes(title: str) -> dict[str, Any]:
@@ -47,12 +48,10 @@ def name(text: str, taken: Collection[object] = ()) -> str:
 def described(coordinate: xr.DataArray, strict: bool = False) -> xr.Variable:
     """A coordinate with the attributes by which CF readers know its role.
 
-    CF has no time but a date, and no horizontal axis without a length or an angle. `strict` gives
-    stand-in units to those that are bare numbers.
+    CF has no time but a date, so `strict` gives times that are bare numbers a stand-in unit.
     """
     own = str(coordinate.name)
     attrs = attributes(own) | {k: v for k, v in coordinate.attrs.items() if k in _KEPT and v != ""}
-    is_axis, unit = coordinate.dims == (own,), str(attrs.get("units", ""))
     if own == "time":
         attrs |= {"standard_name": "time", "axis": "T"}
         if strict and coordinate.dtype.kind in "fiu":
@@ -62,13 +61,6 @@ def described(coordinate: xr.DataArray, strict: bool = False) -> xr.Variable:
             attrs["units_metadata"] = "leap_seconds: none"
     elif kind := coordinates.compass(coordinate):
         attrs |= _COMPASS[kind]
-    elif is_axis and own.lower() in ("x", "y", "z") and (strict or units.is_length(unit)):
-        if not units.is_length(unit):
-            attrs |= {"units": "m", "comment": f"{_STAND_IN} {unit}".strip()}
-        if own.lower() == "z":
-            attrs = {"positive": "up"} | attrs | {"axis": "Z"}
-        else:
-            attrs |= {"axis": own.upper(), "standard_name": f"projection_{own.lower()}_coordinate"}
     # Coordinates may not declare a fill value, and ParaView takes names only as characters.
     encoding = {"dtype": "S1"} if own == "variable" else {"_FillValue": None}
     return xr.Variable(coordinate.dims, coordinate.values, attrs, encoding)

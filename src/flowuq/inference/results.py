@@ -19,6 +19,8 @@ from flowuq.files.outputs import NETCDF, OutputKind
 from flowuq.inference import cf
 from flowuq.uncertainty.distribution import Distribution
 
+_CHUNK_VALUES = 2**18
+
 
 def result_kind(name: str) -> OutputKind:
     """NetCDF results, known by their title. Version 0.1 wrote only predictions, and no title."""
@@ -224,7 +226,10 @@ class ResultsFile(Results):
             draft = stack.enter_context(self.kind.writing(self.path))
             stack.enter_context(_as_os_error(self.path))
             self.described = xr.Dataset(coords=described)
-            self.described.reset_coords().to_netcdf(draft, engine="netcdf4")
+            # CF lets other dimensions follow time only if it is the unlimited one.
+            self.described.reset_coords().to_netcdf(
+                draft, engine="netcdf4", unlimited_dims=[self.shape.row_name]
+            )
             self.file = stack.enter_context(netCDF4.Dataset(draft, "a"))
             self.file.set_fill_off()
             stack.callback(lambda: self.file.setncatts(self.attrs))
@@ -239,7 +244,14 @@ class ResultsFile(Results):
             if dim not in self.file.dimensions:
                 self.file.createDimension(dim, size)
         fill = np.nan if dtype.kind == "f" else None
-        variable = self.file.createVariable(name, dtype, list(sizes), fill_value=fill)
+        chunk: list[int] = []
+        room = _CHUNK_VALUES
+        for size in reversed(sizes.values()):
+            chunk.insert(0, min(size, max(1, room)))
+            room //= size
+        variable = self.file.createVariable(
+            name, dtype, list(sizes), fill_value=fill, chunksizes=chunk
+        )
         located = [
             str(c)
             for c, values in self.described.coords.items()
