@@ -17,6 +17,7 @@ TAGS = {
     "gaussian": "flowuq.uncertainty.gaussian:Gaussian",
     "window_model": "flowuq.uncertainty.windows:WindowModel",
     "monitor": "flowuq.uncertainty.monitor:Monitor",
+    "orbit": "flowuq.uncertainty.orbit:Orbit",
     "novelty": "flowuq.uncertainty.novelty:Novelty",
     "basis": "flowuq.models.reduced:Basis",
     "blended_experts": "flowuq.models.linear.blend:BlendedExperts",
