@@ -163,11 +163,14 @@ class Watch:
         # A sensor that rests at a round number is stuck, not rounded.
         rounding = (digit / self.scaling.unit).where(digit < self.scaling.unit, 0).square()
         noise = misfit.white.maximum(rounding / 12)
-        extra, margin = noise - declared, MARGIN + 2 / math.sqrt(count)
+        extra = noise - declared
+        is_rounded = (rounding > 0) & (extra <= rounding)
+        # Rounding errs alike at like values, so history averages less of it away.
+        margin = (MARGIN + 2 / math.sqrt(count)) * (1 + is_rounded)
         self.verdict = Verdict(
             noise,
             declared + margin * extra + LASTING_STEPS * lasting,
-            (rounding > 0) & (extra <= rounding),
+            is_rounded,
             is_fault=bool((lasting > rounding.clamp(min=lasting.max() / 100)).any()),
             is_unsettled=is_unsettled and bool((extra > rounding).any()),
         )
