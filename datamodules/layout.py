@@ -28,6 +28,8 @@ class Layout:
     """One for each variable; empty where unknown."""
     body: np.ndarray | None = None
     """Closed outline of an immersed body, (vertices, 2) as (x, y)."""
+    mesh: np.ndarray | None = None
+    """The cells that scattered points were read with: the bytes of a .vtu file (see mesh.py)."""
     by_area: bool = True
     """Whether fits weigh each point by its cell, or all alike."""
 
@@ -96,8 +98,10 @@ class Layout:
             dims=(*leading, *self.valid.dims),
             coords=self.valid.coords,
         )
-        if any(self.units):
-            field.attrs["units"] = ", ".join(self.units)
+        if len(set(self.units)) > 1:
+            field.coords["variable_units"] = "variable", list(self.units)
+        elif any(self.units):
+            field.attrs["units"] = self.units[0]
         return field.squeeze("variable", drop=True) if len(self.variables) == 1 else field
 
     def columns_of(self, mask: xr.DataArray | np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from flowuq.commands.console import note
+from flowuq.datamodules import mesh
 from flowuq.datamodules.fills import Missing, UnclearCode
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.readers.fields import formats, frames, paths, series
@@ -31,6 +32,12 @@ def read_fields(
         if len(datasets) > 1 and choices.trajectories != "files":
             choices = replace(choices, one_step=True)
         snapshots = _snapshots(datasets, paths.step_times(files), choices, mask)
+    layout = snapshots.layout
+    if len(layout.space) < len(layout.axes) and formats.format_of(files[0]) is formats.MESH:
+        first = next(
+            formats.read_frames(files[0], replace(choices, variable=list(layout.variables)))
+        )
+        snapshots = replace(snapshots, layout=mesh.attached(first.blocks, layout))
     paths.note_left_out(path, files)
     return snapshots
 

@@ -1,7 +1,8 @@
 """A table with a row for each point: what text files and meshes are read as."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -26,6 +27,8 @@ class Frame:
     """Columns that are all exactly 0 where a vector was rejected."""
     rough_time: bool = False
     """Whether the time may be rounded so far that steps share one, or restart in a series."""
+    blocks: Sequence[Any] = ()
+    """The pyvista meshes whose nodes or cells the rows are."""
 
 
 def fields_among(columns: Iterable[str]) -> list[str]:
@@ -41,7 +44,7 @@ def is_on_cells(at_nodes: Iterable[str], on_cells: Iterable[str], choices: Choic
     With none chosen, it is if the nodes hold no field.
     """
     nodal, centred = ([split_unit(name)[0] for name in part] for part in (at_nodes, on_cells))
-    if any(matches(name, nodal + centred) for name in choices.variables):
+    if choices.variables:
         return any(matches(v, centred) and not matches(v, nodal) for v in choices.variables)
     only = [name for name in fields_among(centred) if name not in nodal]
     if not any(coordinates.direction(name) not in ("x", "y", "z") for name in fields_among(nodal)):

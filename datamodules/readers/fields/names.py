@@ -15,9 +15,7 @@ _POINT_LIST = re.compile(
     r"x(_star|y|yz)?|coord(inate)?s?|points|nodes|vertices|positions?|grid|mesh"
 )
 _COMPONENTS = re.compile(r"variable|components?|channel|component \d")
-_RUNS = re.compile(
-    r"(run|member|ensemble|reali[sz]ation|case|sample|simulation)s?|trajector(y|ies)|number|batch"
-)
+_RUNS = {"run", "trajectory", "member", "ensemble", "realization", "case", "sample", "simulation"}
 _COUNTER = re.compile(
     r"[ijk]|id|index|(node|cell)number|(point|cell|patch)id|vtk(original|blockcolors)\w*"
 )
@@ -54,7 +52,7 @@ def is_component_dimension(dim: object) -> bool:
 
 
 def is_run_dimension(dim: object) -> bool:
-    return bool(_RUNS.fullmatch(str(dim).casefold()))
+    return str(dim).casefold().removesuffix("s") in _RUNS
 
 
 def is_counter(name: object) -> bool:

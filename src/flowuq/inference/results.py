@@ -65,11 +65,7 @@ class OutputLayout:
     @cached_property
     def frame(self) -> xr.DataArray:
         """One empty frame, for its dimensions, coordinates and units."""
-        frame, units = self.layout.unflatten(np.zeros(self.layout.size, "f4")), self.layout.units
-        frame.attrs = {"units": units[0]} if len(set(units)) == 1 and units[0] else {}
-        if len(set(units)) > 1:
-            frame.coords["variable_units"] = "variable", list(units)
-        return frame
+        return self.layout.unflatten(np.zeros(self.layout.size, dtype=np.float32))
 
     @cached_property
     def coords(self) -> xr.Coordinates:

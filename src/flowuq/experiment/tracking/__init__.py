@@ -1,7 +1,5 @@
-"""The `logger=` choice: Weights & Biases, or any Lightning logger."""
+"""Finished runs and sweeps, logged to Weights & Biases."""
 
-from flowuq.experiment.tracking.base import Logger, SweepInfo, Tracker
-from flowuq.experiment.tracking.lightning_loggers import LightningLogger
-from flowuq.experiment.tracking.weights_and_biases import WeightsAndBiases
+from flowuq.experiment.tracking.logger import Logger, SweepInfo
 
-__all__ = ["LightningLogger", "Logger", "SweepInfo", "Tracker", "WeightsAndBiases"]
+__all__ = ["Logger", "SweepInfo"]

@@ -1,2 +1,0 @@
-# Lightning callbacks by name. Add one with +callbacks.NAME._target_=module.Class.
-{}
