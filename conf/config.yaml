@@ -7,6 +7,7 @@ defaults:
   - noise: default
   - split: default
   - trainer: default
+  - callbacks: none
   - logger: offline
   - dataset: cylinder
   - experiment: null

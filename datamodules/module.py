@@ -1,93 +1,146 @@
-"""The LightningDataModule that feeds a problem, from any source, to a network."""
+"""LightningDataModules: batches of a problem, and a source that is made into one."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytorch_lightning as pl
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
-from flowuq.datamodules.examples import Inputs
+from flowuq.datamodules.examples import Inputs, Targets
 from flowuq.datamodules.problem import Problem
-from flowuq.numerics.sampling import stratified_indices
+from flowuq.datamodules.snapshots import Snapshots, Source
+from flowuq.errors import FlowUQError
 
-MOST_VALIDATION_ROWS = 2048
-SHORT_HISTORY_SHARE = 0.15
+if TYPE_CHECKING:
+    from flowuq.training.recipe import Recipe
 
-Batch = tuple[Tensor, Tensor, Tensor, Tensor]
-"""First-layer features, features that join later, targets, and the rows they come from."""
+
+class Batches(IterableDataset):
+    """Whole batches, cut from tensors in memory: far quicker than collating rows."""
+
+    def __init__(self, count: int, batches: Callable[[], Iterator[Any]]) -> None:
+        self.count, self.batches = count, batches
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.batches()
+
+    def loader(self) -> DataLoader:
+        return DataLoader(self, batch_size=None)
 
 
 class ProblemDataModule(pl.LightningDataModule):
-    """Batches with fresh sensor noise each time, cut straight from tensors in memory.
+    """Shuffled batches of `training_rows`, under a fresh draw of sensor noise each time.
 
-    `targets` is (rows, outputs). Only `rows` are used. With `short_histories`, some windows are
-    cut short, as the first rows of a new series will be. Every process of a distributed run draws
-    the same batch and takes its own share of it.
+    Every process of a distributed run draws the same batch and takes its own share of it, so the
+    gradients are those of one process.
     """
 
-    def __init__(
-        self,
-        problem: Problem,
-        encode: Callable[[Inputs], tuple[Tensor, Tensor]],
-        targets: Tensor,
-        rows: Tensor,
-        lags: int,
-        batch_size: int,
-        epoch_steps: int | None,
-        short_histories: bool,
-    ) -> None:
+    problem: Problem
+    training_rows: Tensor
+
+    def __init__(self, batch_size: int, epoch_steps: int | None = None) -> None:
         super().__init__()
-        self.problem, self.encode, self.targets, self.rows = problem, encode, targets, rows
-        self.lags, self.short_histories = lags, short_histories and lags > 1
-        self.batch_size = min(batch_size, len(rows))
-        self.epoch_steps = epoch_steps or math.ceil(len(rows) / self.batch_size)
-        varies = self.short_histories or bool(problem.noise_std.any())
-        self.fixed = None if varies else encode(problem.inputs(lags))
+        self.batch_size, self.epoch_steps = batch_size, epoch_steps
+        self._passes = 0
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Other ranks get the inputs, but not the snapshots, which may be larger than memory."""
-        examples = replace(self.problem.examples, frames=self.problem.examples.frames[:0])
-        left_out: dict[str, Any] = {"snapshots": None, "targets": None}
-        return vars(self) | {"problem": replace(self.problem, examples=examples, **left_out)}
+    def batch(self, rows: Tensor, generator: torch.Generator, share: slice) -> Any:
+        """The `share` of a training batch of these rows."""
+        raise NotImplementedError
 
-    def __len__(self) -> int:
-        return self.epoch_steps
+    def train_dataloader(self) -> DataLoader:
+        return Batches(self._steps, self._epoch).loader()
 
-    def __iter__(self) -> Iterator[Batch]:
-        assert self.trainer is not None
-        rank, processes = self.trainer.global_rank, self.trainer.world_size
+    @property
+    def _steps(self) -> int:
+        return self.epoch_steps or math.ceil(len(self.training_rows) / self.batch_size)
+
+    def _epoch(self) -> Iterator[Any]:
+        trainer, count = self.trainer, len(self.training_rows)
+        rank, processes = (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
         # Seeding by epoch lets a resumed run draw what an unbroken one would.
-        generator = self.problem.generator(f"epoch {self.trainer.current_epoch}")
-        size = math.ceil(self.batch_size / processes) * processes
-        passes = math.ceil(self.epoch_steps * size / len(self.rows))
-        order = torch.cat(
-            [torch.randperm(len(self.rows), generator=generator) for _ in range(passes)]
-        )
-        for rows in self.rows[order[: self.epoch_steps * size]].split(size):
-            features, joined = self._features(rows, generator)
-            share = slice(rank, None, processes)
-            yield features[share], joined[share], self.targets[rows[share]], rows[share]
+        epoch, self._passes = trainer.current_epoch if trainer else self._passes, self._passes + 1
+        generator = self.problem.generator(f"epoch {epoch}")
+        size = math.ceil(min(self.batch_size, count) / processes) * processes
+        shuffles = range(math.ceil(self._steps * size / count))
+        order = torch.cat([torch.randperm(count, generator=generator) for _ in shuffles])
+        for rows in self.training_rows[order[: self._steps * size]].split(size):
+            yield self.batch(rows, generator, slice(rank, None, processes))
 
-    def _features(self, rows: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        if self.fixed is not None:
-            return self.fixed[0][rows], self.fixed[1][rows]
-        inputs = self.problem.inputs(self.lags, rows, generator)
-        if self.short_histories:
-            draws = torch.rand(2, len(rows), generator=generator)
-            short = (self.lags ** draws[0]).long().minimum(inputs.depth)
-            inputs = inputs.cut(short.where(draws[1] < SHORT_HISTORY_SHARE, inputs.depth))
-        return self.encode(inputs)
 
-    def train_dataloader(self) -> "ProblemDataModule":
-        return self
+class FlowDataModule(ProblemDataModule):
+    """A source, split, read by sensors and standardised as `recipe` says, for any `Trainer`.
+
+    A batch is float32 `(windows, fields)`: (batch, lags, sensors), oldest first, and
+    (batch, points). Where the task has parameters, they come third. The last held-out block is
+    the validation data.
+    """
+
+    def __init__(self, source: Source | Snapshots, recipe: "Recipe", batch_size: int) -> None:
+        super().__init__(batch_size)
+        self.source, self.recipe = source, recipe
+
+    def prepare_data(self) -> None:
+        """Simulates or downloads, on one process, so that the others find it in the cache."""
+        if isinstance(self.source, Source):
+            self.source = self.source.load_with_settings()
+
+    def setup(self, stage: str | None = None) -> None:
+        if hasattr(self, "problem"):
+            return
+        whole = self.source.load_with_settings() if isinstance(self.source, Source) else self.source
+        training, self._test = self.recipe.split(whole)
+        self.sensors = self.recipe.place(training)
+        self.problem = self.recipe.pose(training, self.sensors)
+        self.training_rows = self.problem.fitted[-1].nonzero()[:, 0]
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """Lags, sensors and points."""
+        self.setup()
+        return self.problem.lags, len(self.problem.sensors.names), self.problem.targets.width
+
+    def batch(self, rows: Tensor, generator: torch.Generator, share: slice) -> tuple[Tensor, ...]:
+        inputs = self.problem.inputs(self.problem.lags, rows, generator)
+        return _as_batch(inputs[share], self.problem.targets[rows[share]])
 
     def val_dataloader(self) -> DataLoader:
-        """One batch, whole on every process, so that all agree on when to stop."""
-        rows = self.rows[stratified_indices(len(self.rows), MOST_VALIDATION_ROWS)]
-        features, joined = self.encode(self.problem.held_out_inputs[rows])
-        batches: Any = [(features, joined, self.targets[rows], rows)]
-        return DataLoader(batches, batch_size=None)
+        problem = self.problem
+        rows = problem.held[-1].nonzero()[:, 0]
+        return self._in_order(rows, problem.held_out_inputs.__getitem__, problem.targets)
+
+    def test_dataloader(self) -> DataLoader:
+        if self._test is None:
+            raise FlowUQError("There is no test data. Set split.test above 0.")
+        problem, examples = self.problem, self.recipe.task.examples(self._test, self.sensors)
+        series = examples.series
+        noise = problem.noise.draw(series.readings.shape, problem.generator("test noise"))
+        readings = problem.reading_scaling(series.readings).nan_to_num() + problem.noise_std * noise
+        known = readings, series.depth, problem.parameter_scaling(series.parameters)
+        frames = replace(problem.targets.frames, values=examples.frames)
+        return self._in_order(
+            torch.arange(len(examples.index)),
+            lambda rows: Inputs.gather(*known, examples.asked[rows], problem.lags),
+            Targets(frames, torch.from_numpy(examples.index)),
+        )
+
+    predict_dataloader = test_dataloader
+
+    def _in_order(
+        self, rows: Tensor, inputs: Callable[[Tensor], Inputs], targets: Targets
+    ) -> DataLoader:
+        parts = rows.split(self.batch_size)
+        return Batches(
+            len(parts), lambda: (_as_batch(inputs(part), targets[part]) for part in parts)
+        ).loader()
+
+
+def _as_batch(inputs: Inputs, targets: Tensor) -> tuple[Tensor, ...]:
+    batch = inputs.windows.flip(1).float(), targets
+    return (*batch, inputs.parameters.float()) if inputs.parameters.shape[1] else batch

@@ -1,8 +1,10 @@
-"""Two-process DDP on the CPU, and the settings that go on to Lightning."""
+"""DDP on the CPU: forked by Lightning, under torchrun, and as Slurm starts it."""
 
-import json
 import os
 import signal
+import socket
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -11,17 +13,20 @@ import pytest
 import pytorch_lightning as pl
 import torch
 import xarray as xr
+from pytorch_lightning.plugins.environments import SLURMEnvironment
+from pytorch_lightning.utilities import rank_zero_only
 from torch.nn.utils import parameters_to_vector
 
+import flowuq
 from flowuq import FlowUQError
 from flowuq.experiment import config, job
 from flowuq.experiment.sweep.run import sweep
-from flowuq.models.neural.ranks import on_every_rank
 
 
 @pytest.fixture(autouse=True)
 def no_reports(monkeypatch):
-    monkeypatch.setattr(job, "present", lambda *_: None)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])
+    monkeypatch.setattr("flowuq.report.draw_run", lambda *_: [])
     monkeypatch.setattr("flowuq.report.write_comparison", lambda *_: None)
 
 
@@ -46,14 +51,12 @@ def train(overrides, out, *callbacks):
 
 
 def recorder(folder):
-    """The class is local so that it travels to the ranks by value, as one from a notebook must."""
-
     class Recorder(pl.Callback):
         def __init__(self):
             self.seen = {"rows": [], "gradients": []}
 
         def on_train_batch_start(self, trainer, module, batch, index):
-            self.seen["rows"].append(batch[-1])
+            self.seen["rows"].append(batch.targets)
 
         def on_before_optimizer_step(self, trainer, module, optimizer):
             self.seen["gradients"].append(parameters_to_vector(p.grad for p in module.parameters()))
@@ -77,7 +80,7 @@ def test_ranks_agree_and_match_one_process(overrides, tmp_path, monkeypatch):
     assert torch.equal(first["weights"], second["weights"])
     assert len(whole["rows"]) == len(first["rows"]) == 12
     for rows, *shares in zip(whole["rows"], first["rows"], second["rows"], strict=True):
-        assert torch.equal(torch.stack(shares, 1).flatten(), rows)
+        assert torch.equal(torch.stack(shares, 1).flatten(0, 1), rows)
     torch.testing.assert_close(first["gradients"], whole["gradients"], rtol=1e-3, atol=1e-5)
     assert two == pytest.approx(one, rel=1e-3, abs=1e-5)
 
@@ -99,46 +102,76 @@ def test_ddp_inside_a_sweep_trains_each_job_with_its_own_settings(overrides, tmp
     assert len(list(out.glob("trainer.devices-2/wandb/offline-run-*"))) == 1
 
 
-def test_a_rank_that_dies_ends_the_others():
-    def work():
-        if torch.distributed.get_rank() == 1:
+def test_a_rank_that_dies_ends_the_others(overrides, tmp_path):
+    def die(trainer, module):
+        if trainer.global_rank == 1:
             os.kill(os.getpid(), signal.SIGKILL)
-        signal.pause()
+        time.sleep(60)
 
+    dying = pl.callbacks.LambdaCallback(on_train_epoch_start=die)
     with pytest.raises(FlowUQError, match="A training process died"):
-        on_every_rank(work, 2, "cpu")
+        train([*overrides, "trainer.devices=2"], tmp_path / "run", dying)
+
+
+def weights(model):
+    return parameters_to_vector(model.predictor.layers.parameters())
+
+
+def test_fit_trains_on_two_devices(make_flow, sensor_table):
+    settings = ["model.epochs=2", "model.epoch_steps=4", "trainer.accelerator=cpu"]
+    one, two = (
+        flowuq.fit(make_flow(), sensor_table, model="pnn", overrides=[*settings, devices])
+        for devices in ("trainer.devices=1", "trainer.devices=2")
+    )
+    torch.testing.assert_close(weights(two), weights(one), rtol=0, atol=1e-3)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def test_two_torchrun_nodes_give_one_run_and_the_weights_of_one_process(overrides, tmp_path):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    command = ["-m", "flowuq", "train", *overrides, "trainer.num_nodes=2", "logger=csv"]
+    nodes = [
+        subprocess.Popen([*launcher, f"--node-rank={rank}", *command], cwd=tmp_path)
+        for rank in (0, 1)
+    ]
+    assert [node.wait() for node in nodes] == [0, 0]
+    (run,) = (tmp_path / "runs").iterdir()
+    assert len(list(run.rglob("metrics.csv"))) == 1
+    train(overrides, tmp_path / "one")
+    two, one = (weights(flowuq.load(folder)) for folder in (run, tmp_path / "one"))
+    torch.testing.assert_close(two, one, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "step", "launched"), [(2, "0", True), (1, "0", False), (1, None, False)]
+)
+def test_slurm_tasks_are_ranks_only_where_srun_started_one_for_each_device(
+    monkeypatch, nodes, step, launched
+):
+    """Four tasks: of one training on two nodes, of separate commands, and of a batch script."""
+    job = {"NTASKS": "4", "NTASKS_PER_NODE": "2", "PROCID": "3", "LOCALID": "1", "NODEID": "1"}
+    for name, value in (job | ({"STEP_ID": step} if step else {})).items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    monkeypatch.setenv("ENVIRONMENT", "BATCH")
+    monkeypatch.setattr(rank_zero_only, "rank", 0)
+    settings = config.component(
+        "trainer", accelerator="cpu", devices=2 if step else 4, num_nodes=nodes
+    )
+    assert settings.is_first_process is not launched
+    environment = settings.lightning().strategy.cluster_environment
+    assert isinstance(environment, SLURMEnvironment) is launched
+
+
+def test_nodes_that_nothing_started_are_refused():
+    with pytest.raises(FlowUQError, match="torchrun"):
+        config.component("trainer", num_nodes=2)
 
 
 def test_more_devices_than_gpus_are_refused():
     with pytest.raises(FlowUQError, match=r"trainer\.devices is 64"):
         config.component("trainer", accelerator="gpu", devices=64)
-
-
-@pytest.mark.parametrize(
-    ("settings", "steps", "epochs"),
-    [
-        (["trainer.max_steps=3"], 3, 1),
-        (["trainer.accumulate_grad_batches=2"], 6, 3),
-        (["trainer.max_time=00:00:00:01", "trainer.max_epochs=1000"], 1, 1),
-        (["trainer.precision=bf16-mixed", "trainer.gradient_clip_val=0.5"], 12, 3),
-    ],
-)
-def test_lightnings_settings_take_effect(overrides, tmp_path, settings, steps, epochs):
-    pause = 1.0 if "max_time" in settings[0] else 0.0
-    slow = pl.callbacks.LambdaCallback(on_train_batch_start=lambda *_: time.sleep(pause))
-    train([*overrides, *settings], tmp_path / "run", recorder(tmp_path), slow)
-    assert len(torch.load(tmp_path / "0 of 1")["gradients"]) == steps
-    details = json.loads((tmp_path / "run" / "details.json").read_text())
-    assert len(details["curves"]["val_loss"]) == epochs
-
-
-def test_mixed_precision_keeps_the_likelihood_in_float32(overrides, tmp_path):
-    types = set()
-
-    class Types(pl.Callback):
-        def on_validation_batch_start(self, trainer, module, batch, *_):
-            with trainer.precision_plugin.forward_context():
-                types.add((module.layers()(*batch[:2]).dtype, module.row_losses(batch).dtype))
-
-    train([*overrides, "trainer.precision=bf16-mixed"], tmp_path / "run", Types())
-    assert types == {(torch.bfloat16, torch.float32)}

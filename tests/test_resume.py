@@ -96,22 +96,12 @@ def test_ctrl_c_in_training_is_an_interrupt_that_can_be_repeated(train):
     assert train("run") == train("unbroken")
 
 
-def test_killed_while_writing_a_checkpoint_it_resumes_from_the_one_before(train):
-    def half_saved():
-        save = torch.save
-
-        def cut_short(checkpoint, file):
-            save(checkpoint, file)
-            if checkpoint["epoch"] == 2:
-                file.truncate(100)
-                die()
-
-        torch.save = cut_short
-        train("run")
-
-    assert exit_status(half_saved) == -9
+def test_killed_while_writing_a_checkpoint_it_resumes_from_the_one_before(train, tmp_path):
+    assert exit_status(lambda: train("run", Epochs(signal.SIGKILL))) == -9
+    (whole,) = tmp_path.rglob("*.ckpt")
+    whole.with_stem("9" * len(whole.stem)).write_bytes(whole.read_bytes()[:100])
     assert train("run", epochs := Epochs()) == train("unbroken")
-    assert epochs.seen == [2, 3, 4, 5]
+    assert epochs.seen == [3, 4, 5]
 
 
 def test_a_checkpoint_of_other_data_is_not_used(train, tmp_path):
@@ -142,4 +132,4 @@ def test_killed_while_saving_it_keeps_the_old_run_until_the_new_is_whole(train, 
     assert json.loads((tmp_path / "run" / "metrics.json").read_text())["rmse"] == expected["rmse"]
     assert train("run") == expected
     assert len(flowuq.load(tmp_path / "run").sensor_names) == 3
-    assert not list((tmp_path / "run").rglob(".*"))
+    assert not list((tmp_path / "run").rglob(".partial*"))

@@ -1,4 +1,4 @@
-# Upload each run as it finishes. Needs `wandb login`.
+# Upload each run while it trains. Needs `wandb login`.
 defaults:
   - offline
   - _self_

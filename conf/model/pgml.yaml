@@ -6,6 +6,7 @@ _target_: flowuq.models.pgml.model.PGML
 theory: ${oc.select:task.theory,flowuq.models.pgml.gappy.GappyEstimate}
 inject_at: 0     # the theory's features join after this many hidden layers
 optimizer: muon  # or adam
+muon_factor: 4   # Muon's learning rate, as a multiple of Adam's
 caution: 0.25    # how fast the bands widen as features leave their training range
 hidden: [64, 64, 64]
 epochs: 40

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from flowuq.errors import FlowUQError
 
 if TYPE_CHECKING:
-    from flowuq.api import fit, make_model, place_sensors
+    from flowuq.api import datamodule, fit, make_model, place_sensors
     from flowuq.datamodules.sources.read import read, read_readings
     from flowuq.inference.surrogate import Surrogate, load
     from flowuq.polars.prediction import polar
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 __all__ = [
     "FlowUQError",
     "Surrogate",
+    "datamodule",
     "fit",
     "load",
     "make_model",
@@ -25,6 +26,7 @@ __all__ = [
 
 # Imported on first use, so that `import flowuq` does not wait for PyTorch.
 _HOMES = {
+    "datamodule": "flowuq.api",
     "fit": "flowuq.api",
     "make_model": "flowuq.api",
     "place_sensors": "flowuq.api",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,16 @@ from flowuq.datamodules.bounds import DeclaredBounds
 from flowuq.datamodules.fills import Missing
 from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.datamodules.sensors import Sensors, locate, read_sensors
-from flowuq.datamodules.snapshots import FieldSettings, Snapshots, Symmetries, Weights
+from flowuq.datamodules.snapshots import FieldSettings, Snapshots, Source, Symmetries, Weights
 from flowuq.datamodules.sources.file import check_symmetries
 from flowuq.experiment import config
 from flowuq.experiment.overrides import quoted, refuse
 from flowuq.inference.surrogate import Surrogate
 from flowuq.models.base import Model
 from flowuq.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from flowuq.datamodules.module import FlowDataModule
 
 Data = xr.DataArray | xr.Dataset | np.ndarray | Snapshots
 SensorTable: TypeAlias = pd.DataFrame | Mapping[str, Sequence[Any]] | str | Path
@@ -68,6 +71,24 @@ def fit(
 def make_model(name: str, **settings: Any) -> Model:
     """The model `name` of conf/model with some settings changed: `make_model("pnn", epochs=5)`."""
     return config.component("model", name, **settings)
+
+
+def datamodule(
+    source: Source | Data | None = None, *, batch_size: int = 128, overrides: Sequence[str] = ()
+) -> "FlowDataModule":
+    """A `LightningDataModule` for a `Trainer` and a `LightningModule` of your own.
+
+    `overrides` choose the dataset, task, sensors, noise and split as for `train.py`. `source`
+    takes the dataset's place.
+    """
+    from flowuq.datamodules.module import FlowDataModule
+
+    settings, _ = config.compose(overrides if source is None else ["dataset=file", *overrides])
+    if source is None:
+        source = config.build(settings["dataset"], "dataset")
+    elif not isinstance(source, Source):
+        source = _snapshots(source, None)
+    return FlowDataModule(source, _recipe_of(settings), batch_size)
 
 
 def place_sensors(
@@ -145,5 +166,9 @@ def _recipe(model: str | Model, values: dict[str, Any], overrides: Sequence[str]
         values["model"] = model
     given = {key: value for key, value in values.items() if value is not None}
     settings, _ = config.compose(["dataset=file", *overrides], values=given)
+    return _recipe_of(settings)
+
+
+def _recipe_of(settings: dict[str, Any]) -> Recipe:
     own = {key: value for key, value in settings.items() if key in Recipe.__dataclass_fields__}
     return config.build(own, schema=Recipe)

@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import subprocess
@@ -32,6 +33,8 @@ def service(home, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if self.headers.get("Content-Encoding") == "gzip":
+                body = gzip.decompress(body)
             server.requests.append(body)
             known = [answer for word, answer in server.answers.items() if word.encode() in body]
             reply = json.dumps({"data": known[0]} if known else {"errors": [{"message": "No."}]})
@@ -51,6 +54,22 @@ def service(home, monkeypatch):
         monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def accepting(service, monkeypatch):
+    """The stand-in, for a user who is logged in: it takes a run and its stream, but no files."""
+    monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    monkeypatch.setenv("WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL", "0.2")
+    project = {"name": "flowuq", "entity": {"name": "me"}}
+    service.answers = {
+        "upsertBucket": {"upsertBucket": {"bucket": {"id": "1", "name": "r", "project": project}}},
+        "viewer": {"viewer": {"id": "1", "entity": "me", "username": "me"}},
+        '"offset"': {},
+        '"complete"': {},
+    }
+    service.has = lambda text: any(text.encode() in body for body in service.requests)
+    return service
 
 
 @pytest.fixture

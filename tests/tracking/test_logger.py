@@ -1,12 +1,16 @@
 import json
+import re
 import shlex
+import time
 from pathlib import Path
 
 import pytest
+import pytorch_lightning as pl
 
 from flowuq.errors import FlowUQError
 from flowuq.experiment import config, job
-from flowuq.experiment.tracking import SweepInfo, process
+from flowuq.experiment.tracking import SweepInfo
+from flowuq.experiment.tracking.wandb_run import with_valid_names
 
 KEY = "0" * 40
 
@@ -101,28 +105,50 @@ def test_a_refused_upload_leaves_an_offline_run(
     folder, metrics = train(overrides, tmp_path / "run", "logger=online", "split.test=0")
     assert service.requests
     console = capfd.readouterr().err
-    assert "Uploading to W&B failed" in console
+    assert "W&B refused the run" in console
     assert "wandb sync" in console
     assert read_back(folder)["values"]["val_rmse"] == pytest.approx(metrics["val_rmse"])
 
 
-def test_the_death_of_wandb_loses_no_result_and_spares_the_next_run(
-    overrides, tmp_path, monkeypatch, capfd
-):
-    start = process.start
-
-    def doomed():
-        (writer := start()).kill()
-        return writer
-
-    with monkeypatch.context() as patch:
-        patch.setattr(process, "start", doomed)
-        folder, metrics = train(overrides, tmp_path / "first", "split.test=0")
-    assert "Logging to W&B failed" in capfd.readouterr().err
+def test_a_failure_of_wandb_loses_no_result(overrides, tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr("wandb.Artifact.add_file", None)
+    folder, metrics = train(overrides, tmp_path / "run", "split.test=0")
+    assert "Logging the run failed" in capfd.readouterr().err
     assert json.loads((folder / "metrics.json").read_text()) == metrics
     assert (folder / "report.html").is_file()
-    folder, _ = train(overrides, tmp_path / "second", "split.test=0")
-    assert len(list(folder.glob("wandb/offline-run-*"))) == 1
+
+
+def test_losses_and_system_metrics_arrive_while_it_trains(overrides, tmp_path, accepting):
+    def wait_for_them(trainer, module):
+        deadline = time.monotonic() + 60
+        while not (seen := accepting.has("val_loss") and accepting.has("system.")):
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.1)
+        arrived.append(seen)
+
+    arrived, waiting = [], pl.callbacks.LambdaCallback(on_train_end=wait_for_them)
+    more = ["logger=online", "model=pnn", "model.epochs=2", f"out={tmp_path / 'run'}"]
+    job.train(*config.compose([*overrides, *more]), callbacks=(waiting,))
+    assert arrived == [True]
+    assert accepting.has("val_crps")
+
+
+def test_wandbs_own_variables_are_respected(overrides, tmp_path, service, read_back, monkeypatch):
+    for name, value in {"MODE": "offline", "NAME": "mine", "RUN_ID": "r1", "API_KEY": KEY}.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    folder, _ = train(overrides, tmp_path / "run", "logger=online", "split.test=0")
+    assert not service.requests
+    run = read_back(folder)["run"][0]
+    assert (run["display_name"], run["run_id"]) == ("mine", "r1")
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    assert not (train(overrides, tmp_path / "other", "split.test=0")[0] / "wandb").exists()
+
+
+def test_names_obey_wandbs_rule_and_stay_apart():
+    names = with_valid_names(dict.fromkeys(["rmse_u [m/s]", "rmse_ω", "rmse_ψ", "rmse__", "2m"]))
+    assert len(names) == 5
+    assert all(re.fullmatch("[_a-zA-Z][_a-zA-Z0-9]*", name) for name in names)
 
 
 def test_none_writes_no_wandb_run(overrides, tmp_path):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
@@ -39,23 +39,20 @@ class Piece:
         return tuple(str(dim) for dim in self.field.dims if dim != self.time_dim)
 
 
-def pieces_of(dataset: xr.Dataset, given: Choices) -> Iterator[Piece]:
+def pieces_of(dataset: xr.Dataset, choices: Choices) -> Iterator[Piece]:
     """The chosen variables, taken apart into components and trajectories."""
     origin = dataset.attrs["origin"]
-    for wanted, field in variables.fields_of(dataset, given).items():
-        choices = given
+    for wanted, field in variables.fields_of(dataset, choices).items():
         if not field.size:
             raise FlowUQError(f"{origin}: {field.name} is empty. Choose another variable.")
         field = screening.screened(field, dataset, choices)
-        if choices.trajectories in (None, "files") and dataset.attrs.get("runs") in field.dims:
-            choices = replace(choices, trajectories=dataset.attrs["runs"])
         if any(map(is_unnamed, field.dims)):
             field, settled = bare.labelled(field, dataset, choices)
             chosen = settled.coordinates
         else:
             (field, chosen), settled = _with_coordinates(field, dataset, choices), choices
         with reading(origin):
-            pieces = list(_pieces(field, chosen, settled, choices, origin))
+            pieces = list(_pieces(field, chosen, settled, choices, dataset))
         if wanted != field.name:
             components = list(dict.fromkeys(piece.name for piece in pieces))
             if not (pieces := [piece for piece in pieces if piece.name == wanted]):
@@ -95,21 +92,22 @@ def _with_coordinates(
 
 
 def _pieces(
-    field: xr.DataArray, chosen: list[str], choices: Choices, given: Choices, origin: str
+    field: xr.DataArray, chosen: list[str], choices: Choices, given: Choices, dataset: xr.Dataset
 ) -> Iterator[Piece]:
     """`choices` are in terms of the field's dimensions, and `given` as the user wrote them."""
+    origin = dataset.attrs["origin"]
     subject, dims = f"{origin}: {field.name}", [str(dim) for dim in field.dims]
-    runs = None
+    runs = [dim for dim in dims if dim == dataset.attrs.get("runs")]
     if choices.trajectories not in (None, "files"):
-        runs = choices.dimension("trajectories", dims, subject)
+        runs = list(dict.fromkeys([*runs, choices.dimension("trajectories", dims, subject)]))
     time_dim = _time_dimension(field, runs, chosen, choices, subject)
-    if runs and runs == time_dim:
+    if time_dim in runs:
         raise FlowUQError(f"{subject}: one dimension cannot count both time and trajectories.")
     time = _times(field, time_dim)
 
-    single = [dim for dim in dims if field.sizes[dim] == 1 and dim not in (time_dim, runs)]
+    single = [dim for dim in dims if field.sizes[dim] == 1 and dim not in (time_dim, *runs)]
     field = field.squeeze(single, drop=True)
-    rest = [dim for dim in dims if dim not in (time_dim, runs, *single)]
+    rest = [dim for dim in dims if dim not in (time_dim, *runs, *single)]
     components = [dim for dim in rest if _holds_components(field, dim)]
     space = [dim for dim in rest if dim not in components]
     if several := [dim for dim in space if names.is_run_dimension(dim) and dim not in chosen]:
@@ -121,7 +119,7 @@ def _pieces(
             f"If one counts runs, give its name or number, as {choices.spelled('trajectories', 0)}."
         )
 
-    steps = math.prod(field.sizes[dim] for dim in (time_dim, runs) if dim)
+    steps = math.prod(field.sizes[dim] for dim in (time_dim, *runs) if dim)
     check_size(subject, steps, field.size // steps)
 
     parts = _components(field, components)
@@ -138,18 +136,18 @@ def _pieces(
         )
     field, axes = locating.located(field, space, places)
     for name, part in parts.items():
-        for run in range(field.sizes[runs] if runs else 1):
-            array = field.isel(part | ({runs: run} if runs else {}))
+        for run, index in enumerate(np.ndindex(*(field.sizes[dim] for dim in runs))):
+            array = field.isel(part | dict(zip(runs, index, strict=True)))
             yield Piece(name, array, time_dim, time, axes, run, origin)
 
 
 def _time_dimension(
-    field: xr.DataArray, runs: str | None, chosen: list[str], choices: Choices, subject: str
+    field: xr.DataArray, runs: list[str], chosen: list[str], choices: Choices, subject: str
 ) -> str | None:
     dims = [str(dim) for dim in field.dims]
     if choices.time_dim is not None:
         return choices.dimension("time_dim", dims, subject)
-    dims = [dim for dim in dims if dim != runs]
+    dims = [dim for dim in dims if dim not in runs]
     stamped = {dim for array in field.coords.values() if names.is_time(array) for dim in array.dims}
     timed = [dim for dim in dims if dim in stamped or names.is_time_name(dim)]
     timed = [dim for dim in timed if field.sizes[dim] > 1] or timed[:1]

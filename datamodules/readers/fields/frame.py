@@ -44,7 +44,7 @@ def is_on_cells(at_nodes: Iterable[str], on_cells: Iterable[str], choices: Choic
     With none chosen, it is if the nodes hold no field.
     """
     nodal, centred = ([split_unit(name)[0] for name in part] for part in (at_nodes, on_cells))
-    if choices.variables:
+    if any(matches(name, nodal + centred) for name in choices.variables):
         return any(matches(v, centred) and not matches(v, nodal) for v in choices.variables)
     only = [name for name in fields_among(centred) if name not in nodal]
     if not any(coordinates.direction(name) not in ("x", "y", "z") for name in fields_among(nodal)):

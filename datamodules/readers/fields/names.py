@@ -15,7 +15,9 @@ _POINT_LIST = re.compile(
     r"x(_star|y|yz)?|coord(inate)?s?|points|nodes|vertices|positions?|grid|mesh"
 )
 _COMPONENTS = re.compile(r"variable|components?|channel|component \d")
-_RUNS = {"run", "trajectory", "member", "ensemble", "realization", "case", "sample", "simulation"}
+_RUNS = re.compile(
+    r"(run|member|ensemble|reali[sz]ation|case|sample|simulation)s?|trajector(y|ies)|number|batch"
+)
 _COUNTER = re.compile(
     r"[ijk]|id|index|(node|cell)number|(point|cell|patch)id|vtk(original|blockcolors)\w*"
 )
@@ -52,7 +54,7 @@ def is_component_dimension(dim: object) -> bool:
 
 
 def is_run_dimension(dim: object) -> bool:
-    return str(dim).casefold().removesuffix("s") in _RUNS
+    return bool(_RUNS.fullmatch(str(dim).casefold()))
 
 
 def is_counter(name: object) -> bool:

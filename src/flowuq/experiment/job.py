@@ -9,8 +9,8 @@ from flowuq.errors import FlowUQError
 from flowuq.experiment import config
 from flowuq.experiment.config import as_yaml
 from flowuq.experiment.overrides import PATH_KEY
-from flowuq.experiment.tracking import Logger, SweepInfo
-from flowuq.files.run_folder import adding_to, check_free
+from flowuq.experiment.tracking import LightningLogger, Logger, SweepInfo, Tracker
+from flowuq.files.run_folder import adding_to, check_free, unfinished
 
 if TYPE_CHECKING:
     from flowuq.datamodules.tasks import Task
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 
 def logger_of(settings: dict[str, Any]) -> Logger:
-    return config.build(settings["logger"], "logger")
+    built = config.build(settings["logger"], "logger")
+    return built if isinstance(built, Logger) else LightningLogger(built)
 
 
 def experiment_of(settings: dict[str, Any]) -> "Experiment":
@@ -37,31 +38,36 @@ def train(
     callbacks: tuple[Any, ...] = (),
 ) -> tuple[Path, dict[str, float]]:
     """`callbacks` are Lightning's, for any networks that the model trains."""
-    folder = Path(settings["out"]).expanduser()
-    check_free(folder, settings["overwrite"])
-    _check_inputs_survive(settings, folder)
-    logger = logger_of(settings)
-    logger.check()
-    experiment = experiment_of(settings)
-    experiment = replace(experiment, trainer=replace(experiment.trainer, callbacks=callbacks))
+    folder, experiment = Path(settings["out"]).expanduser(), experiment_of(settings)
     from flowuq.experiment.run import run
 
-    metrics = run(experiment, as_yaml(settings), folder, labels)
-    with adding_to(folder):
-        present(folder, experiment.task, logger, sweep)
+    trainer = experiment.trainer.with_callbacks({f"own {i}": c for i, c in enumerate(callbacks)})
+    experiment = replace(experiment, trainer=replace(trainer, folder=unfinished(folder)))
+    if not trainer.is_first_process:
+        # It takes its share of the networks' batches, and writes nothing.
+        experiment.train(experiment.split(experiment.dataset.load_with_settings())[0])
+        return folder, {}
+    check_free(folder, settings["overwrite"])
+    _check_inputs_survive(settings, folder)
+    with logger_of(settings).tracking(folder, settings, labels, sweep) as tracker:
+        metrics = run(experiment, as_yaml(settings), folder, labels, tracker)
+        with adding_to(folder):
+            present(folder, experiment.task, tracker)
     return folder, metrics
 
 
 def show(folder: Path, metrics: dict[str, float]) -> None:
     from flowuq.report.page import headline
 
+    if not metrics:
+        return
     for name, value in headline(metrics).items():
         print(f"  {name:<18}{value:.4g}")
     report = folder / "report.html"
     print(f"Report: {report}" if report.exists() else f"Results: {folder}")
 
 
-def present(folder: Path, task: "Task", logger: Logger, sweep: SweepInfo | None) -> None:
+def present(folder: Path, task: "Task", tracker: Tracker) -> None:
     """The report and the W&B run. The results are saved by now, and no failure here undoes that."""
     from flowuq import report
 
@@ -70,7 +76,8 @@ def present(folder: Path, task: "Task", logger: Logger, sweep: SweepInfo | None)
         pictures = report.draw_run(folder, task)
     with reported("Writing the report"):
         report.write_run(folder, pictures)
-    logger.log_run(folder, pictures, sweep)
+    with reported("Logging the run"):
+        tracker.finish(folder, pictures)
 
 
 def _check_inputs_survive(settings: dict[str, Any], out: Path) -> None:

@@ -16,7 +16,7 @@ MOVED = {
     "flowuq.models.gappy_pod.GappyPOD": "flowuq.models.linear.gappy_pod.GappyPOD",
     "flowuq.models.gp.GaussianProcess": "flowuq.models.linear.gp.GaussianProcess",
     "flowuq.models.network.Network": "flowuq.models.neural.network.Network",
-    "flowuq.tracking.Logger": "flowuq.experiment.tracking.Logger",
+    "flowuq.tracking.Logger": "flowuq.experiment.tracking.WeightsAndBiases",
 }
 BEFORE_IT_WAS_A_SETTING = {
     ("sensors", "noise_aware"): True,

@@ -9,11 +9,13 @@ from typing import Any
 
 import pandas as pd
 
+from flowuq.commands.console import reported
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.sensors import write_sensors
 from flowuq.datamodules.snapshots import Snapshots, Source
 from flowuq.errors import FlowUQError
 from flowuq.evaluation.scoring import Evaluation, evaluate, validation_metrics
+from flowuq.experiment.tracking import Tracker
 from flowuq.files.run_folder import building
 from flowuq.training.recipe import Recipe, TrainingResult
 
@@ -29,12 +31,17 @@ class Experiment(Recipe):
 
 
 def run(
-    experiment: Experiment, config_text: str, out: Path, labels: dict[str, str]
+    experiment: Experiment,
+    config_text: str,
+    out: Path,
+    labels: dict[str, str],
+    tracker: Tracker | None = None,
 ) -> dict[str, float]:
     """Write the run folder `out` and return its metrics. `labels` names the chosen configs."""
+    tracker = tracker or Tracker()
     with building(out, config_text, experiment.overwrite) as folder:
         snapshots, test = experiment.split(experiment.dataset.load_with_settings())
-        trainer = replace(experiment.trainer, checkpoints=folder / "checkpoints")
+        trainer = replace(experiment.trainer, folder=folder, make_logger=tracker.lightning_logger)
         sensors = experiment.place(snapshots)
         if test is not None:
             # Test data that the task cannot use is refused now, not after training.
@@ -56,6 +63,8 @@ def run(
             )
         (folder / "metrics.json").write_text(json.dumps(metrics, indent=2), encoding="utf-8")
         (folder / "details.json").write_text(json.dumps(details), encoding="utf-8")
+        with reported("Logging the scores"):
+            tracker.scored(folder / "logs", metrics)
         shutil.rmtree(folder / "checkpoints", ignore_errors=True)
     return metrics
 

@@ -47,6 +47,12 @@ def check_free(out: Path, overwrite: bool) -> None:
         raise FlowUQError(f"{out} also holds {foreign[0]}, which overwriting would lose. Move it.")
 
 
+def unfinished(out: Path) -> Path:
+    """Where a run is written until it is whole."""
+    out = out.resolve()
+    return out.with_name(f".{out.name}.unfinished") / "run"
+
+
 @contextmanager
 def building(out: Path, config_text: str, overwrite: bool) -> Iterator[Path]:
     """Yield a hidden folder beside `out` that becomes `out` if the block succeeds.
@@ -55,8 +61,8 @@ def building(out: Path, config_text: str, overwrite: bool) -> Iterator[Path]:
     """
     out = out.resolve()
     check_free(out, overwrite)
-    workshop = out.with_name(f".{out.name}.unfinished")
-    folder = workshop / "run"
+    folder = unfinished(out)
+    workshop = folder.parent
     workshop.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(workshop / "lock").acquire(blocking=False)
@@ -68,8 +74,9 @@ def building(out: Path, config_text: str, overwrite: bool) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             config.write_bytes(config_text.encode())
-        for cut_short in folder.glob(".partial-*"):
-            shutil.rmtree(cut_short)
+        for earlier in folder.iterdir():
+            if earlier.name not in (config.name, "checkpoints", "logs"):
+                shutil.rmtree(earlier) if earlier.is_dir() else earlier.unlink()
         try:
             yield folder
             _record(folder, _files(folder), is_whole=False)
@@ -77,7 +84,7 @@ def building(out: Path, config_text: str, overwrite: bool) -> Iterator[Path]:
             with replacing(out) as draft:
                 folder.rename(draft)
         finally:
-            if not any(folder.glob("checkpoints/*")):
+            if not any(folder.glob("checkpoints/*/*")):
                 shutil.rmtree(workshop, ignore_errors=True)
 
 

@@ -80,26 +80,22 @@ class History:
         moves = self._moves(series, new_trajectory)
         readings = self._standardised(self._without_codes(series.readings))
         steps, depth, places = self._laid_out(readings, moves)
-        findings, new = self._findings(steps, depth), places - len(self.steps)
+        findings = (
+            self.watch.scan(steps, depth, len(self.steps))
+            if self.watch
+            else Findings.none(steps, self.declared)
+        )
         sound = steps.where(findings.dropped_at == NEVER, torch.nan)
-        noise, parameters = findings.noise[new], surrogate.parameter_scaling(series.parameters)
+        noise, parameters = findings.noise[places], surrogate.parameter_scaling(series.parameters)
         readings = readings.where(findings.dropped_at[places] != places[:, None], torch.nan)
-        outside = findings.unfit[new] | surrogate.novelty(readings, parameters, noise)
-        outside |= (self._stuck(readings) & ~findings.is_rounded[new]).any(1)
+        outside = findings.unfit[places] | surrogate.novelty(readings, parameters, noise)
+        outside |= (self._stuck(readings) & ~findings.is_rounded[places]).any(1)
         kept = slice(-EVIDENCE - surrogate.lags, None)
         self.steps, self.depth = sound[kept], depth[kept]
         self.time, self.is_fresh = None if series.time is None else series.time[-1:], False
         return Checked(
             series, steps, findings.dropped_at, depth, places, parameters, noise, outside
         )
-
-    def _findings(self, steps: Tensor, depth: Tensor) -> Findings:
-        start = len(self.steps)
-        if self.watch:
-            return self.watch.scan(steps, depth, start)
-        none = torch.zeros_like(steps[start:], dtype=torch.bool)
-        never = torch.full_like(steps, NEVER, dtype=torch.long)
-        return Findings(self.declared.expand_as(none), none.any(1), none, never)
 
     def _tail_before(self, series: Series) -> Series | None:
         """The last training readings, if the times of `series` carry straight on from theirs."""

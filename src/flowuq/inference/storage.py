@@ -4,7 +4,6 @@ import dataclasses
 import json
 import pkgutil
 import re
-import sys
 import zlib
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from flowuq.files.outputs import start
 from flowuq.files.run_folder import check_not_stored
 from flowuq.inference import format_1
 from flowuq.inference.tags import TAGS
-from flowuq.schema.stored import Stored
+from flowuq.schema.stored import Stored, loaded_class
 
 FORMAT = 2
 DESCRIPTION, TENSORS = "model.json", "tensors.safetensors"
@@ -120,12 +119,16 @@ def _encode(value: Any, tensors: dict[str, torch.Tensor]) -> Any:
             }
         case xr.DataArray():
             return {"data_array": _encode(value.to_dict(data="array"), tensors)}
-    fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     path = f"{type(value).__module__}:{type(value).__name__}"
     if path not in _TAG_OF_PATH and not isinstance(value, Stored):
         raise FlowUQError(
-            f"{path} cannot be saved. Make it a subclass of {Stored.__module__}.Stored."
+            f"{path} cannot be saved. Make it a dataclass and a subclass of "
+            f"{Stored.__module__}.Stored, or give a network as model.net._target_."
         )
+    if hasattr(value, "stored_fields"):
+        fields = value.stored_fields()
+    else:
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return {"class": _TAG_OF_PATH.get(path, path), "fields": each(fields)}
 
 
@@ -156,21 +159,4 @@ def _decode(node: Any, tensors: dict[str, torch.Tensor], version: int) -> Any:
 
 def _stored_class(name: str) -> Any:
     """The class of a tag, or a user's own at `module:Class` in a module that is imported."""
-    if name in TAGS:
-        return pkgutil.resolve_name(TAGS[name])
-    module_name, class_name = name.split(":")
-    module = sys.modules.get(module_name)
-    if module is None:
-        raise FlowUQError(
-            f"This model needs the module {module_name}, which flowuq does not import on a file's "
-            f"word. If you trust it, import it first, or pass --import {module_name}."
-        )
-    found: Any = vars(module).get(class_name)
-    is_class = (
-        isinstance(found, type)
-        and dataclasses.is_dataclass(found)
-        and found.__module__ == module_name
-    )
-    if not (is_class and issubclass(found, Stored)):
-        raise ValueError(f"{name} is not a class that can be stored")
-    return found
+    return pkgutil.resolve_name(TAGS[name]) if name in TAGS else loaded_class(name, Stored)

@@ -66,9 +66,9 @@ class Auto(Model):
             head="reduced",
             hold_out="rotate",
         )
-        trained = network.train(problem, trainer, full_histories=True)
-        expert = NetworkExpert(trained.networks.lags, replace(trained.networks, basis=None))
-        held_out = trained.held_out(problem, torch.arange(len(truth))).mean.double()
+        trained = network.fit_folds(problem, trainer, full_histories=True)
+        expert = NetworkExpert(trained.predictor.lags, replace(trained.predictor, basis=None))
+        held_out = trained.held_out(torch.arange(len(truth))).mean.double()
         candidates.append(Candidate("networks", expert, held_out))
         return replace(fit_blend(problem, reduction, candidates), curves=trained.curves)
 

@@ -1,11 +1,12 @@
 """From training snapshots to a calibrated surrogate. No test data comes this way."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
+from flowuq.commands.console import note
 from flowuq.datamodules.examples import OutsideTraining, Series
 from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.problem import Problem, pose
@@ -22,7 +23,7 @@ from flowuq.models.linear.gp import longest_history
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.placement.plan import SensorPlan
 from flowuq.schema.settings import Settings
-from flowuq.trainer import Trainer
+from flowuq.trainer import Callbacks, Trainer
 from flowuq.training.cross_validation import cross_validated
 from flowuq.uncertainty.gaussian import MOST_ROWS
 from flowuq.uncertainty.novelty import Novelty
@@ -60,6 +61,7 @@ class Recipe(Settings):
     trainer: Trainer
     calibrate: bool
     seed: int
+    callbacks: Callbacks = field(default_factory=dict, kw_only=True)
 
     def place(self, training: Snapshots) -> Sensors:
         if not self.task.uses_sensors:
@@ -82,7 +84,10 @@ class Recipe(Settings):
         start = time.perf_counter()
         sensors = sensors or self.place(training)
         problem = self.pose(training, sensors)
-        fit = cross_validated(self.model, problem, self.trainer)
+        trainer = self.trainer.with_callbacks(self.callbacks)
+        fit = cross_validated(self.model, problem, trainer)
+        if (trainer.callbacks or trainer.arguments) and not fit.curves:
+            note("No network was validated, so callbacks and Lightning's settings did nothing.")
         surrogate = assemble(problem, fit, self.task.novelty(problem, fit.predictor))
         result = TrainingResult(surrogate, sensors, problem, fit, 0.0)
         if self.calibrate:

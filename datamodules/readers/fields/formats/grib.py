@@ -8,6 +8,7 @@ import xarray as xr
 
 from flowuq.datamodules.readers.fields.formats.netcdf import merged
 from flowuq.datamodules.readers.fields.lazy import library
+from flowuq.errors import FlowUQError
 
 
 def open_grib(path: Path) -> xr.Dataset:
@@ -21,6 +22,11 @@ def open_grib(path: Path) -> xr.Dataset:
             return cfgrib.open_datasets(str(path), options, cache=False, decode_timedelta=True)
 
     forecasts = parts("time", "step")
+    if any(f.attrs.get("GRIB_gridType") == "sh" for part in forecasts for f in part.values()):
+        raise FlowUQError(
+            f"{path} holds spherical harmonics, not values at points. Put them on a grid, as "
+            "cdo sp2gp does."
+        )
     valid = [part["valid_time"].values for part in forecasts]
     if any(len(np.unique(times)) < times.size for times in valid):
         runs = [part.drop_vars("valid_time").rename(time="forecast") for part in forecasts]

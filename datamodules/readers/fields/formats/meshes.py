@@ -1,6 +1,7 @@
 """VTK in all its kinds, XDMF, EnSight and OpenFOAM, through pyvista."""
 
 import importlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,19 +43,31 @@ def read_frames(path: Path, choices: Choices) -> Iterator[Frame]:
     if is_case:
         _check_mesh(case := path if path.is_dir() else path.parent)
     pyvista = library("pyvista", "vtk", path)
-    with _watched(pyvista, path, kind):
-        _check_listed(path)
-        reader = _case_reader(pyvista, case, choices) if is_case else _reader(pyvista, path)
+    with _logged(pyvista, path, kind) as log:
+        _check_whole(path)
+        reader = _case_reader(pyvista, case) if is_case else _reader(pyvista, path)
+        if log.error_events and not is_case:
+            raise damaged(path, kind)
         times = list(reader.time_values) if isinstance(reader, pyvista.TimeReader) else []
+    has_held = False
     for step, time in enumerate(times or [None]):
-        with _watched(pyvista, path, kind):
+        with _logged(pyvista, path, kind) as log:
             if len(times) > 1:
                 reader.set_active_time_point(step)
             blocks = _blocks(pyvista, reader.read())
-            if not blocks:
-                raise damaged(path, kind)
+            is_whole = not log.error_events and not any(
+                "reading" in str(event).lower() for event in log.warning_events
+            )
+            holds = any(_holds(block, choices) for block in blocks)
+            if is_case and choices.variables:
+                is_whole = is_whole or holds  # the fault is in another field's file
+            # Initial conditions lack the fields that a solver derives, and may hold macros.
+            if is_case and time == 0 and len(times) > 1 and not (holds and is_whole):
+                continue
+            if not (blocks and is_whole) or (has_held and not holds):
+                raise damaged(f"{path} at time {time:g}" if len(times) > 1 else path, kind)
             chosen = _chosen(blocks, choices)
-            table = _table(chosen, choices)
+            table, has_held = _table(chosen, choices), holds
             stamps = [b.field_data[key] for b in blocks for key in _CLOCKS if key in b.field_data]
             if stamps and len(times) < 2 and not time and stamps[0].dtype.kind in "iuf":
                 time = float(np.ravel(stamps[0])[0])
@@ -62,16 +75,14 @@ def read_frames(path: Path, choices: Choices) -> Iterator[Frame]:
 
 
 @contextmanager
-def _watched(pyvista: Any, path: Path, kind: str) -> Iterator[None]:
+def _logged(pyvista: Any, path: Path, kind: str) -> Iterator[Any]:
     """VTK reports a broken file in its log, and goes on with what it has."""
     with (
         reading(path, kind),
         pyvista.vtk_verbosity("off"),
         pyvista.VtkErrorCatcher(send_to_logging=False) as log,
     ):
-        yield
-        if log.error_events or any("reading" in str(event).lower() for event in log.warning_events):
-            raise damaged(path, kind)
+        yield log
 
 
 def _reader(pyvista: Any, path: Path) -> Any:
@@ -99,19 +110,33 @@ class _AnyXML:
         return self.wrap(self.reader.GetOutput())
 
 
-def _check_listed(path: Path) -> None:
-    """Name a file that an index lists and that is not there, which VTK would pass over."""
-    if path.suffix.lower() in (".xdmf", ".xmf"):
-        items = ElementTree.parse(path).iter("DataItem")
-        listed = {
-            (i.text or "").strip().rpartition(":")[0] for i in items if i.get("Format") == "HDF"
-        }
-    elif path.suffix.lower() in (".pvd", *INDEXES[1], *INDEXES[2][:-1]):
+def _check_whole(path: Path) -> None:
+    """VTK passes over a listed file that is not there, and makes up the end of a text file."""
+    ending, listed = path.suffix.lower(), set()
+    if ending in (".xdmf", ".xmf"):
+        items = (i for i in ElementTree.parse(path).iter("DataItem") if i.get("Format") == "HDF")
+        listed = {(item.text or "").strip().rpartition(":")[0] for item in items}
+    elif ending in (".pvd", *INDEXES[1], *INDEXES[2][:-1]):
         listed = {i.get("file") or i.get("Source") or "" for i in ElementTree.parse(path).iter()}
-    else:
-        return
+    elif ending == ".vtk" and _is_cut_short(path.read_bytes()):
+        raise damaged(path, "VTK")
     if lacking := sorted(name for name in listed if name and not (path.parent / name).exists()):
         raise FlowUQError(f"{path} lists {lacking[0]}, which is not there. Copy it too.")
+
+
+def _is_cut_short(legacy: bytes) -> bool:
+    """Whether the last array of an ASCII file has fewer numbers than its heading says."""
+    start = max(legacy.rfind(b"POINT_DATA"), legacy.rfind(b"CELL_DATA"))
+    if start < 0 or not re.match(rb"(?i).*\n.*\nASCII", legacy[:1024]):
+        return False
+    *_, last = re.finditer(rb"(?im)^[ \t]*(?!nan|inf\b)[a-z_].*", legacy[start:])
+    words, rows = last[0].upper().split(), int(legacy[start : start + 40].split()[1])
+    if len(words) == 4 and words[1].isdigit() and words[2].isdigit():  # an array of a FIELD
+        wanted = int(words[1]) * int(words[2]) * (words[3] != b"STRING")
+    else:
+        each = {b"SCALARS": 1, b"LOOKUP_TABLE": len(words) == 2, b"VECTORS": 3, b"TENSORS": 9}
+        wanted = rows * each.get(words[0], 0)
+    return len(legacy[start + last.end() :].split()) < wanted
 
 
 def _check_mesh(case: Path) -> None:
@@ -122,20 +147,16 @@ def _check_mesh(case: Path) -> None:
         )
 
 
-def _case_reader(pyvista: Any, case: Path, choices: Choices) -> Any:
+def _case_reader(pyvista: Any, case: Path) -> Any:
     """The solver's own values, on the cells of the volume."""
 
     def steps(folder: Path) -> int:
         return sum(each.is_dir() for each in folder.glob("[0-9]*"))
 
     reader = pyvista.POpenFOAMReader(case / OPENFOAM_MARK)
-    decomposed = steps(case / "processor0") > steps(case)
-    if decomposed:
+    if steps(case / "processor0") > steps(case):
         reader.case_type = "decomposed"
-    # Fields that the solver derives are not among the initial conditions.
-    start = case / ("processor0" if decomposed else ".") / "0"
-    given = [file.name.removesuffix(".gz") for file in start.glob("*")]
-    reader.skip_zero_time = not all(matches(v.partition(":")[0], given) for v in choices.variables)
+    reader.skip_zero_time = False
     reader.cell_to_point_creation = False
     reader.disable_all_patch_arrays()
     reader.enable_patch_array("internalMesh")
@@ -149,14 +170,14 @@ def _blocks(pyvista: Any, data: Any) -> list[Any]:
     return [data] if data.n_points else []
 
 
+def _holds(block: Any, choices: Choices) -> bool:
+    held = list(_columns(block.cell_data) | _columns(block.point_data))
+    return bool(held) and all(matches(name, held) for name in choices.variables)
+
+
 def _chosen(blocks: list[Any], choices: Choices) -> list[Any]:
     """The blocks that hold the variables, without the boundaries of a volume that is among them."""
-
-    def holds(block: Any) -> bool:
-        held = [*_columns(block.point_data), *_columns(block.cell_data)]
-        return bool(held) and all(matches(name, held) for name in choices.variables)
-
-    blocks = list(filter(holds, blocks)) or blocks
+    blocks = [block for block in blocks if _holds(block, choices)] or blocks
     if len(blocks) > 1:
         ranks = [block.get_cell(0).dimension if block.n_cells else 0 for block in blocks]
         blocks = [block for block, rank in zip(blocks, ranks, strict=True) if rank == max(ranks)]

@@ -2,12 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
+
+from flowuq.errors import FlowUQError
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
@@ -15,17 +18,39 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
 }
 LEAST_SCALE = 1e-3
+MOST_WEIGHTS = 600_000_000
 
 
-@dataclass(frozen=True, eq=False)
-class Layers:
-    weights: tuple[Tensor, ...]
-    """(members, inputs, outputs) for each layer."""
-    biases: tuple[Tensor, ...]
-    """(members, 1, outputs)."""
-    activation: str
-    join_at: int
-    """The layer whose input the joined features are added to; 0 is the first."""
+class Networks(nn.Module, ABC):
+    """Several networks that are trained and asked together."""
+
+    @abstractmethod
+    def forward(self, features: Tensor, joined: Tensor) -> Tensor:
+        """An encoder's two sets of features, to (members, rows, outputs)."""
+
+    @abstractmethod
+    def only(self, members: Tensor) -> Self:
+        """The networks that a (members,) boolean picks, ready to predict."""
+
+    @abstractmethod
+    def stored_fields(self) -> dict[str, Any]:
+        """The arguments that make it again, for a saved model."""
+
+
+class Perceptrons(Networks):
+    """Dense networks of one shape, which take one batched product for each layer.
+
+    For each layer, `weights` is (members, inputs, outputs) and `biases` (members, 1, outputs).
+    The joined features are more inputs of the layer `join_at`, where 0 is the first.
+    """
+
+    def __init__(
+        self, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str, join_at: int
+    ) -> None:
+        super().__init__()
+        self.weights, self.biases = nn.ParameterList(weights), nn.ParameterList(biases)
+        self.activation, self.join_at = activation, join_at
+        self.requires_grad_(False)
 
     @classmethod
     def glorot(
@@ -36,7 +61,12 @@ class Layers:
         join_at: int,
         activation: str,
         generator: torch.Generator,
-    ) -> "Layers":
+    ) -> Self:
+        if (count := members * sizes[-1] * sizes[-2]) > MOST_WEIGHTS:
+            raise FlowUQError(
+                f"The networks' last layers would have {count:,} weights, and the limit is "
+                f"{MOST_WEIGHTS:,}. Set model.head=reduced, or use fewer members or components."
+            )
         weights = []
         for layer, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
             inputs += joined * (layer == join_at)
@@ -44,26 +74,33 @@ class Layers:
             weights.append(
                 torch.empty(members, inputs, outputs).uniform_(-bound, bound, generator=generator)
             )
-        biases = tuple(torch.zeros(members, 1, outputs) for outputs in sizes[1:])
-        return cls(tuple(weights), biases, activation, join_at)
+        biases = [torch.zeros(members, 1, outputs) for outputs in sizes[1:]]
+        return cls(weights, biases, activation, join_at).requires_grad_()
 
-    def __call__(self, features: Tensor, joined: Tensor) -> Tensor:
-        """(rows, features) and (rows, joined) to (members, rows, outputs)."""
-        members = len(self.weights[0])
-        x = features.expand(members, -1, -1)
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if layer:
-                x = ACTIVATIONS[self.activation](x)
+    def layers(self) -> Iterator[tuple[Tensor, Tensor]]:
+        return zip(self.weights.parameters(), self.biases.parameters(), strict=True)
+
+    def forward(self, features: Tensor, joined: Tensor) -> Tensor:
+        x = features
+        for layer, (weight, bias) in enumerate(self.layers()):
+            x = ACTIVATIONS[self.activation](x) if layer else x.expand(len(weight), -1, -1)
             if layer == self.join_at and joined.shape[1]:
-                x = torch.cat([x, joined.to(x.dtype).expand(members, -1, -1)], -1)
+                x = torch.cat([x, joined.to(x.dtype).expand(len(weight), -1, -1)], -1)
             x = torch.baddbmm(bias, x, weight)
         return x
 
-    def only(self, members: Tensor) -> "Layers":
-        if members.all():
-            return self
-        weights, biases = (tuple(t[members] for t in part) for part in (self.weights, self.biases))
-        return replace(self, weights=weights, biases=biases)
+    def only(self, members: Tensor) -> Self:
+        fields, picked = self.stored_fields(), slice(None) if members.all() else members
+        parts = {name: [each[picked] for each in fields[name]] for name in ("weights", "biases")}
+        return type(self)(**fields | parts)
+
+    def stored_fields(self) -> dict[str, Any]:
+        return {
+            "weights": [each.data for each in self.weights],
+            "biases": [each.data for each in self.biases],
+            "activation": self.activation,
+            "join_at": self.join_at,
+        }
 
 
 def mixture_width(components: int, outputs: int) -> int:

@@ -9,7 +9,7 @@ from torch import Tensor
 from flowuq.datamodules.examples import Inputs
 from flowuq.models.base import Parts, Predictor
 from flowuq.models.linear.blend import Expert
-from flowuq.models.neural.layers import Layers, mixture
+from flowuq.models.neural.layers import Networks, mixture
 from flowuq.models.reduced import Basis
 from flowuq.uncertainty.distribution import Distribution
 
@@ -22,6 +22,11 @@ class Encoder(ABC):
         """Float32 features for the first layer, and those that join at a later one."""
 
 
+def missing_history(inputs: Inputs, lags: int) -> Tensor:
+    """(rows, 1): log(lags / the readings that a row has). With no history, (rows, 0)."""
+    return (lags / inputs.depth.clamp(max=lags)).log()[:, None][:, : lags - 1]
+
+
 @dataclass(frozen=True, eq=False)
 class WindowEncoder(Encoder):
     """A linear map of the window and, with history, how much of it is missing."""
@@ -32,9 +37,7 @@ class WindowEncoder(Encoder):
 
     def __call__(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         features = inputs.flat(self.lags) @ self.projection
-        if self.lags > 1:
-            shortfall = (self.lags / inputs.depth.clamp(max=self.lags)).log()
-            features = torch.cat([features, shortfall[:, None]], 1)
+        features = torch.cat([features, missing_history(inputs, self.lags)], 1)
         return features.float(), torch.empty(len(inputs), 0)
 
 
@@ -42,7 +45,7 @@ class WindowEncoder(Encoder):
 class NetworkPredictor(Predictor):
     lags: int
     encoder: Encoder
-    layers: Layers
+    layers: Networks
     components: int
     learns_scale: bool
     """Without it, the members' spread is all the uncertainty there is."""

@@ -1,6 +1,7 @@
 """A trained guided network: theory, features, layers, and the correction to an estimate."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs, Scaling
 from flowuq.errors import FlowUQError
-from flowuq.models.neural.layers import ACTIVATIONS, Layers
+from flowuq.models.neural.layers import ACTIVATIONS, Perceptrons
 from flowuq.models.neural.predictor import Encoder, NetworkPredictor
 from flowuq.models.pgml.theory import Guidance, Known, Theory
 from flowuq.uncertainty.distribution import Distribution
@@ -88,18 +89,22 @@ class GuidedEncoder(Encoder):
         return by_row[:, :first], by_row[:, first:], beyond
 
 
-@dataclass(frozen=True, eq=False)
-class MirroredLayers(Layers):
+class MirroredPerceptrons(Perceptrons):
     """Averages each row's output with its mirror image's, f(x) = (g(x) ± g(mirror x)) / 2."""
 
-    signs: Tensor
-    """(outputs,): −1 where the mirror negates a last-layer output, else 1."""
+    def __init__(self, signs: Tensor, **perceptrons: Any) -> None:
+        """`signs` is (outputs,): −1 where the mirror negates a last-layer output, else 1."""
+        super().__init__(**perceptrons)
+        self.signs = signs
 
-    def __call__(self, features: Tensor, joined: Tensor) -> Tensor:
+    def stored_fields(self) -> dict[str, Any]:
+        return super().stored_fields() | {"signs": self.signs}
+
+    def forward(self, features: Tensor, joined: Tensor) -> Tensor:
         rows, _, views = features.shape
         # Rows run along the last axis, which makes layers this narrow twice as fast on a CPU.
         x, joined = (part.permute(1, 2, 0).flatten(1)[None] for part in (features, joined))
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+        for layer, (weight, bias) in enumerate(self.layers()):
             if layer:
                 x = ACTIVATIONS[self.activation](x)
             if layer == self.join_at:

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from flowuq.datamodules.module import Batch
+from flowuq.models.neural.data import Batch
 from flowuq.models.neural.layers import mixture
-from flowuq.models.neural.training import NetworkModule
+from flowuq.models.neural.module import NetworkModule
 
 if TYPE_CHECKING:
     from flowuq.models.pgml.model import PGML
 
-MUON_RATE = 4.0  # times Adam's
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
@@ -26,12 +25,11 @@ class GuidedModule(NetworkModule):
         """A Laplace likelihood, rounded at zero, so that a solver's stray points do no harm."""
         if self.settings.loss == "square":
             return super().row_losses(batch)
-        features, joined, targets, rows = batch
-        raw = self.layers()(features, joined)
+        raw, targets = self(batch.features, batch.joined), batch.targets
         with torch.autocast(raw.device.type, enabled=False):
             loc, scale = (part[:, :, 0] for part in mixture(raw, 1)[1:])
             z = (targets.nan_to_num() - loc) / scale
-            if not self.training and (held := self.held[:, rows]).any():
+            if not self.training and (held := batch.held).any():
                 # Calibration will rescale each output, so being too sure is no cause to stop.
                 excess = (
                     (math.sqrt(2) * z.abs()).where(targets.isfinite(), 1)[held].mean(0).clamp(min=1)
@@ -46,25 +44,26 @@ class GuidedModule(NetworkModule):
     def optimizer(self) -> torch.optim.Optimizer:
         if self.settings.optimizer == "adam":
             return super().optimizer()
-        *hidden, last = self.weights
+        *hidden, last = (weight for name, weight in self.named_parameters() if "weights" in name)
+        biases = [bias for name, bias in self.named_parameters() if "biases" in name]
         rate, decay = self.settings.learning_rate, self.settings.weight_decay
-        return Muon(hidden, [last, *self.biases], rate, decay)
+        muon = {"params": hidden, "lr": self.settings.muon_factor * rate, "weight_decay": decay}
+        # A fused step would be handed gradients that mixed precision has not yet unscaled.
+        return Muon(
+            [muon, {"params": [last, *biases]}],
+            rate,
+            betas=(0.9, 0.99),
+            weight_decay=0.0,
+            fused=self.trainer.precision == "32-true",
+        )
 
 
 class Muon(torch.optim.AdamW):
-    """Muon (Jordan et al. 2024) for (members, inputs, outputs) `matrices`, and Adam for the `rest`.
+    """Muon (Jordan et al. 2024) for a first group of (members, inputs, outputs) matrices.
 
     A matrix steps along its momentum with all singular values set to about one. PyTorch's own
-    takes no batches of matrices.
+    takes no batches of matrices. The other groups get Adam.
     """
-
-    def __init__(self, matrices: list[Tensor], rest: list[Tensor], rate: float, decay: float):
-        own: dict[str, Any] = {"params": matrices, "lr": MUON_RATE * rate, "weight_decay": decay}
-        super().__init__(
-            [own, {"params": rest}], rate, betas=(0.9, 0.99), weight_decay=0.0, fused=True
-        )
-        # Gradients arrive unscaled only if mixed precision does not leave that to the step.
-        self._step_supports_amp_scaling = False
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
