@@ -15,6 +15,17 @@ defaults:
 dataset:          # for every dataset, beside its own keys
   bounds: null    # [floor, ceiling], such as [0,null]; null finds them from the training values
   weights: area   # what a point counts for in POD, placement and model choice: area or points
+
+# The error process, which lets a model use observations anywhere (docs/observations.md). With no
+# fixed sensors it does all the work, and so is larger. process=null leaves it out.
+process:
+  with_sensors:
+    rank: 48            # patterns
+    regions: [1, 12]    # correlations fade beyond one of this many regions; a trial picks the number
+    trial_blocks: 1     # the held-out blocks that it is calibrated on
+    trial_steps: 24     # and the length of each trial
+  without_sensors: {rank: 160, regions: [1, 4, 12, 32], trial_blocks: 2, trial_steps: 64}
+
 calibrate: true   # fit the error bars to the errors on held-out blocks
 seed: 0
 out: null         # the run folder; null takes hydra.run.dir

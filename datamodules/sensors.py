@@ -41,7 +41,7 @@ class Sensors:
 
 
 def read_sensors(path: Path, layout: Layout) -> Sensors:
-    expected = [*_NAME, *(name for axis in layout.axes for name in _spellings(layout, axis))]
+    expected = [*_NAME, *(name for axis in layout.axes for name in spellings(layout, axis))]
     return locate(tables.read_table(Path(path), expected), layout, str(path))
 
 
@@ -57,15 +57,17 @@ def locate(table: pd.DataFrame, layout: Layout, origin: str) -> Sensors:
     table = tables.without_totals(table, origin)
     if table.empty:
         raise FlowUQError(f"{origin} lists no sensors. Give it at least one.")
-    positions = np.stack([_coordinate(table, layout, axis, origin) for axis in layout.axes], axis=1)
-    names = _texts(table, tables.find_column(table, _NAME, origin))
-    variables = _texts(table, tables.find_column(table, "variable", origin))
+    positions = np.stack(
+        [_checked_coordinate(table, layout, axis, origin) for axis in layout.axes], axis=1
+    )
+    names = texts(table, tables.find_column(table, _NAME, origin))
+    variables = texts(table, tables.find_column(table, "variable", origin))
     placed: dict[int, str] = {}
     for row, position in enumerate(positions):
         where, name = tables.row_name(table, row, origin), names[row] or f"s{row}"
         if name in placed.values() or tables.plain(name) == "time":
             raise FlowUQError(f"{where}: the name {name} is taken. Give this sensor another.")
-        readable = layout.variable_index == _variable(layout, variables[row], where)
+        readable = layout.variable_index == variable_named(layout, variables[row], where)
         column = int(np.where(readable, geometry.distances(layout, position), np.inf).argmin())
         nearest = _spelled(layout, layout.positions[column])
         if not geometry.is_near(layout, position, column):
@@ -83,17 +85,23 @@ def locate(table: pd.DataFrame, layout: Layout, origin: str) -> Sensors:
     return Sensors(tuple(placed.values()), np.array(list(placed)))
 
 
-def _spellings(layout: Layout, axis: str) -> tuple[str, ...]:
+def spellings(layout: Layout, axis: str) -> tuple[str, ...]:
     kind = coordinates.compass(layout.valid[axis])
     return (axis, *{"lat": coordinates.LATITUDE, "lon": coordinates.LONGITUDE, None: ()}[kind])
 
 
-def _coordinate(table: pd.DataFrame, layout: Layout, axis: str, origin: str) -> np.ndarray:
-    column = tables.require_column(table, _spellings(layout, axis), origin)
+def coordinate(table: pd.DataFrame, layout: Layout, axis: str, origin: str) -> np.ndarray:
+    """The table's column for one of the layout's axes, (rows,), NaN where a cell is empty."""
+    column = tables.require_column(table, spellings(layout, axis), origin)
     given, own = tables.split_unit(str(column))[1], str(layout.valid[axis].attrs.get("units"))
     if given != own and {given, own} <= _LENGTHS:
         raise FlowUQError(f"{origin} gives {axis} in {given}, but the data has {own}. Convert it.")
-    values = tables.numbers(table, column, origin)
+    return tables.numbers(table, column, origin)
+
+
+def _checked_coordinate(table: pd.DataFrame, layout: Layout, axis: str, origin: str) -> np.ndarray:
+    column = tables.require_column(table, spellings(layout, axis), origin)
+    values = coordinate(table, layout, axis, origin)
     if (missing := np.isnan(values)).any():
         where = tables.row_name(table, int(missing.argmax()), origin)
         raise FlowUQError(f"{where} has no {column}. Fill it in, or remove the row.")
@@ -107,19 +115,19 @@ def _coordinate(table: pd.DataFrame, layout: Layout, axis: str, origin: str) -> 
     return values
 
 
-def _texts(table: pd.DataFrame, column: Hashable | None) -> list[str]:
+def texts(table: pd.DataFrame, column: Hashable | None) -> list[str]:
     cells = [None] * len(table) if column is None else table[column]
     return ["" if pd.isna(cell) else " ".join(str(cell).split()) for cell in cells]
 
 
-def _variable(layout: Layout, name: str, where: str) -> int:
+def variable_named(layout: Layout, name: str, where: str) -> int:
     for spelling in str, tables.plain:
         known = [spelling(variable) for variable in layout.variables]
         if spelling(name) in known:
             return known.index(spelling(name))
     if name:
         raise FlowUQError(
-            f"{where}: the variable is {name}, but sensors can read "
+            f"{where}: the variable is {name}, but the data has "
             f"{tables.listed(layout.variables)}. Name one of those."
         )
     return 0

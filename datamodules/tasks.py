@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 from pydantic import PositiveInt
 
+from flowuq.datamodules.clock import DATE, days
 from flowuq.datamodules.examples import Examples, OutsideTraining, Series
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.sensors import Sensors, locate
@@ -82,6 +83,8 @@ class Field(Task):
             raise FlowUQError(f"The name {min(taken)} is taken. Give that parameter another.")
         if self.time_stamp:
             known = known.assign(time=snapshots.time)
+        if not sensors.names and not len(known.columns) and snapshots.time.dtype.kind == "M":
+            known[DATE] = days(snapshots.time)
         readings = sensor_readings(snapshots, self.inputs(sensors))
         return Examples(
             Series(readings, known.to_numpy(dtype=float), snapshots.time, snapshots.trajectory),

@@ -44,18 +44,22 @@ class Log:
 
     @classmethod
     def read(
-        cls, source: Path | pd.DataFrame, names: Sequence[str] = (), step: float | None = None
+        cls,
+        source: Path | pd.DataFrame,
+        names: Sequence[str] = (),
+        step: float | None = None,
+        title: str = "The readings",
     ) -> Self:
         """`names` are sensors that it should have. `step` can settle what its dates mean."""
         if isinstance(source, pd.DataFrame):
-            origin = "The readings"
+            origin = title
             units = source.attrs.get("units")
             row = [units.get(c, "") if isinstance(units, dict) else "" for c in source.columns]
             table = tables.without_totals(source, origin)
             if any(row):
                 table = table.set_axis(tables.with_units([*map(str, table)], row), axis="columns")
             if table.empty:
-                raise FlowUQError("The readings are empty. Give at least one row.")
+                raise FlowUQError(f"{title} are empty. Give at least one row.")
         else:
             origin, table = str(source), read_log(Path(source), [*names, *_TIME[:-1]])
         sensors = [tables.find_column(table, name, origin) for name in names if name != "time"]

@@ -35,6 +35,7 @@ def fit(
     model: str | Model = "auto",
     noise: float = 0.0,
     history: int | None = None,
+    future: int | None = None,
     time_dim: int | str | None = None,
     trajectories: int | str | None = None,
     missing: Missing = None,
@@ -46,7 +47,8 @@ def fit(
 ) -> Surrogate:
     """Train on all of `data`, a field over time and space.
 
-    `sensors` is a table or CSV file with a column for each coordinate, or how many to place.
+    `sensors` is a table or CSV file with a column for each coordinate, or how many to place;
+    with 0, the model predicts from observations alone. A result uses at most `future` later steps.
     `model` is a name, or an object such as `make_model` gives. `noise` is the sensors' standard
     deviation in the data's units. `overrides` are settings as `train.py` takes them, such as
     "task=forecast".
@@ -54,6 +56,7 @@ def fit(
     values = {
         "sensors.count": sensors if isinstance(sensors, int | np.integer) else None,
         "sensors.history": history,
+        "sensors.future": future,
         "noise.level": noise,
         "seed": seed,
     }

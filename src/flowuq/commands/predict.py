@@ -1,4 +1,4 @@
-"""`flowuq predict`: readings to fields."""
+"""`flowuq predict`: readings and observations to fields."""
 
 import argparse
 import importlib
@@ -11,7 +11,16 @@ from flowuq.files.run_folder import training_files
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="RUN", help="a run folder or a saved model")
     parser.add_argument(
-        "readings", type=Path, help="a table with a column for each sensor, and optionally time"
+        "readings",
+        type=Path,
+        nargs="?",
+        help="a table with a column for each sensor, and optionally time",
+    )
+    parser.add_argument(
+        "--observations",
+        type=Path,
+        metavar="TABLE",
+        help="values measured anywhere: a table of time, the coordinates and value",
     )
     parser.add_argument("-o", "--out", type=Path, required=True, help="the NetCDF file to write")
     parser.add_argument(
@@ -64,9 +73,15 @@ def run(options: argparse.Namespace) -> None:
     from flowuq.inference.results import PREDICTION
     from flowuq.inference.surrogate import load
 
-    PREDICTION.check(options.out, [options.readings, *training_files(options.model)])
+    tables = filter(None, (options.readings, options.observations))
+    PREDICTION.check(options.out, [*tables, *training_files(options.model)])
     import_modules(options.modules)
     field = load(options.model).predict(
-        options.readings, options.level, options.noise, options.samples, options.out
+        options.readings,
+        options.level,
+        options.noise,
+        options.samples,
+        options.out,
+        options.observations,
     )
     print(f"Wrote {len(field['outside_training'])} rows to {options.out}")

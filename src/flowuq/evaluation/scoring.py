@@ -12,7 +12,9 @@ import torch
 from flowuq.datamodules.examples import Examples, Series
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.problem import Problem
+from flowuq.datamodules.readers.observations import Measurements
 from flowuq.datamodules.snapshots import Snapshots
+from flowuq.evaluation import moving
 from flowuq.evaluation.extra_scores import CoefficientScores, DisturbanceScores
 from flowuq.evaluation.scores import LEVELS, Scores
 from flowuq.inference.results import OutputLayout, ResultsFile
@@ -34,13 +36,23 @@ class Evaluation:
     details: dict[str, Any]
     readings: Series
     """What the model was given."""
+    observations: Measurements | None
 
 
-def validation_metrics(training: TrainingResult) -> dict[str, float]:
+def validation_metrics(recipe: Recipe, training: TrainingResult) -> dict[str, float]:
     """Scores on held-out training blocks: the ones to tune by."""
     rows = (training.held_out_blocks >= 0).nonzero()[:, 0]
     if not len(rows):
         return {}
+    if recipe.sensors.moving:
+        scores = moving.validation_scores(recipe, training)
+    else:
+        scores = _held_out_scores(training, rows)
+    summary = scores.summary() | _by_area(scores, training.surrogate.shape)
+    return {f"val_{name}": summary[name] for name in VALIDATED if name in summary}
+
+
+def _held_out_scores(training: TrainingResult, rows: torch.Tensor) -> Scores:
     surrogate, problem = training.surrogate, training.problem
     full = problem.depth[rows] >= surrogate.predictor.lags
     rows = rows[full] if problem.in_time and full.any() else rows
@@ -49,8 +61,7 @@ def validation_metrics(training: TrainingResult) -> dict[str, float]:
     for chunk in row_chunks(len(rows), surrogate.shape.width, 2**19):
         prediction = surrogate.physical(surrogate.calibrated(training.fit.held_out(rows[chunk])))
         scores.add(prediction, problem.examples.truth(rows[chunk].numpy()))
-    summary = scores.summary() | _by_area(scores, surrogate.shape)
-    return {f"val_{name}": summary[name] for name in VALIDATED if name in summary}
+    return scores
 
 
 def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Path) -> Evaluation:
@@ -59,7 +70,12 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
     examples = _every(recipe.task.examples(test, training.sensors), recipe.task.test_stride())
     series, noise = _noisy(examples.series, problem)
     checked, rows = surrogate.checked(series, noise), examples.asked
-    outside = checked.outside[rows]
+    outside, correction, observed = checked.outside[rows], None, None
+    if recipe.sensors.moving:
+        correction = moving.moving_points(
+            recipe, problem, surrogate, examples, np.arange(len(rows))
+        )
+        observed = moving.as_measured(correction.observations, examples)
     scores = Scores(surrogate.row_scaling.centre)
     extras = list(_extra_scores(problem, test))
     time = None if series.time is None else series.time[rows.numpy()]
@@ -68,7 +84,7 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
         results.coords[name] = (examples.row_name, labels[rows.numpy()])
     results.add_parameters(surrogate.parameter_names, series.parameters[rows.numpy()])
     with results:
-        for chunk, prediction in surrogate.predictions(checked, rows):
+        for chunk, prediction in surrogate.predictions(checked, rows, correction=correction):
             truth = examples.truth(chunk)
             scores.add(prediction, truth)
             stored = {"truth": truth}
@@ -85,7 +101,8 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
     baselines = {"training mean": _against_mean(scores, 1.0)}
     if GappyPOD.expresses(problem):
         baselines["gappy POD"] = _gappy_baseline(recipe, training, examples, series, scores)
-    return Evaluation(metrics, _details(scores, surrogate.shape) | {"baselines": baselines}, series)
+    details = _details(scores, surrogate.shape) | {"baselines": baselines}
+    return Evaluation(metrics, details, series, observed)
 
 
 def _by_area(scores: Scores, shape: OutputLayout) -> dict[str, float]:

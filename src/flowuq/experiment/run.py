@@ -50,12 +50,16 @@ def run(
         training.surrogate.save(folder / "model")
         write_sensors(folder / "sensors.csv", training.problem.sensors, snapshots.readable.layout)
 
-        metrics = {"train_seconds": training.seconds, **validation_metrics(training)}
+        metrics = {"train_seconds": training.seconds, **validation_metrics(experiment, training)}
         details = _details(training, snapshots, test, labels)
         if test is not None:
             evaluation = evaluate(experiment, training, test, folder / "predictions.nc")
             metrics, details = evaluation.metrics | metrics, details | evaluation.details
-            _write_readings(folder / "readings.csv", training, evaluation)
+            if training.surrogate.takes_readings:
+                _write_readings(folder / "readings.csv", training, evaluation)
+            if evaluation.observations:
+                table = evaluation.observations.table(snapshots.layout)
+                tables.write_table(folder / "observations.csv", table)
         if broken := [name for name, value in metrics.items() if not math.isfinite(value)]:
             raise FlowUQError(
                 f"{', '.join(broken)} came out as NaN or infinite. Check that the test data has "

@@ -12,9 +12,11 @@ import xarray as xr
 from flowuq.datamodules import times
 from flowuq.datamodules.examples import Series
 from flowuq.datamodules.readers import tables
+from flowuq.datamodules.readers.observations import ObservationsLike
 from flowuq.errors import FlowUQError
 from flowuq.inference.given import NoiseLike
 from flowuq.inference.history import Checked, History
+from flowuq.inference.observing import Observer, readings_of
 from flowuq.inference.results import Results
 
 if TYPE_CHECKING:
@@ -33,29 +35,43 @@ class Stream:
         self.surrogate, self.level, self.noise = surrogate, level, noise
         self.history, self.conditioner = History(surrogate, noise), surrogate.conditioner()
         self.rows: deque[Series] = deque(maxlen=KEPT_ROWS)
+        self.observer: Observer | None = None
         self.trajectory: object = None
         self.last: xr.Dataset | None = None
 
-    def __call__(self, reading: Mapping[str, Any] | pd.Series | np.ndarray) -> xr.Dataset:
+    def __call__(
+        self,
+        reading: Mapping[str, Any] | pd.Series | np.ndarray | None = None,
+        observations: ObservationsLike | None = None,
+    ) -> xr.Dataset:
         """The field for one step's reading: values in sensor order, or by name.
 
         Named values may come with `time` and `trajectory`, as in a table of readings.
+        `observations` are those of this step, and need no `time`.
         """
-        surrogate, trajectory = self.surrogate, self.trajectory
+        surrogate, trajectory, row = self.surrogate, self.trajectory, None
         if isinstance(reading, Mapping | pd.Series):
             table = pd.DataFrame([reading])
-            row = surrogate.series(table)
+            row = readings_of(surrogate, table)
             if row.trajectory is not None:
                 trajectory = table[tables.find_column(table, "trajectory", "The reading")].item()
-        else:
-            row = surrogate.series(np.asarray(reading).reshape(1, -1))
-        checked = self._checked(row, bool(self.rows) and trajectory != self.trajectory)
+        elif reading is not None:
+            row = readings_of(surrogate, np.asarray(reading).reshape(1, -1))
+        is_new, correction = bool(self.rows) and trajectory != self.trajectory, None
+        if self.observer or observations is not None or row is None:
+            self.observer = self.observer or Observer(surrogate, self.noise, time=self.history.time)
+            row, correction = self.observer.next_step(row, observations, is_new)
+        checked = self._checked(row, is_new)
         self.trajectory = trajectory
         checked.explain()
 
         results = Results(surrogate.shape, 1, row.time, self.level, 0)
-        for rows, prediction in surrogate.predictions(checked, conditioner=self.conditioner):
+        for rows, prediction in surrogate.predictions(
+            checked, None, 0, self.conditioner, correction
+        ):
             results.add(rows, prediction, checked.outside)
+        if correction:
+            correction.report()
         self.last = results.only_row(self.last)
         return self.last.assign_coords({name: at[0] for name, at in results.coords.items()})
 

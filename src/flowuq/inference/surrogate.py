@@ -10,19 +10,25 @@ import xarray as xr
 from torch import Tensor
 
 from flowuq.commands.console import note
+from flowuq.datamodules.clock import Clock
 from flowuq.datamodules.examples import OutsideTraining, Scaling, Series
+from flowuq.datamodules.readers.observations import ObservationsLike
 from flowuq.errors import FlowUQError
 from flowuq.inference import storage
+from flowuq.inference.assimilation import Correction
 from flowuq.inference.conditioning import Conditioner
 from flowuq.inference.given import NoiseLike, ReadingsLike, as_series, check_options
 from flowuq.inference.history import Checked, History
+from flowuq.inference.observing import prepared
 from flowuq.inference.results import OutputLayout, Results, ResultsFile
 from flowuq.inference.stream import Stream
 from flowuq.models.base import Predictor
+from flowuq.models.climatology import ClimatologyPredictor
 from flowuq.numerics.chunks import row_chunks
 from flowuq.uncertainty.calibration import Calibration, UniformCalibration
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.monitor import Monitor
+from flowuq.uncertainty.process.model import ErrorProcess
 from flowuq.uncertainty.windows import WindowModel
 
 # Chunks that fit the processor's cache, unless so few frames would not repay reading the basis.
@@ -53,6 +59,13 @@ class Surrogate:
     time_step: float | None
     tail: Series | None
     """The last training readings: the history of any that carry on from them."""
+    future: int = 0
+    """The most later steps that a result may use."""
+    process: ErrorProcess | None = None
+    """How its errors hang together in space and time."""
+    clock: Clock | None = None
+    observation_noise: tuple[float, ...] = ()
+    """For each variable: the standard deviation of observations that declare none."""
 
     @property
     def lags(self) -> int:
@@ -64,6 +77,11 @@ class Surrogate:
         """The spacing that the readings' times must keep to, if the model uses past readings."""
         return self.time_step if self.predictor.lags > 1 else None
 
+    @property
+    def takes_readings(self) -> bool:
+        """False for a model that has only the time and observations to go by."""
+        return not isinstance(self.predictor, ClimatologyPredictor)
+
     @cached_property
     def row_scaling(self) -> Scaling:
         """`target_scaling` for all the steps of a row. Its centre is the training mean."""
@@ -74,26 +92,32 @@ class Surrogate:
 
     def predict(
         self,
-        readings: ReadingsLike,
+        readings: ReadingsLike | None = None,
         level: float | None = 0.95,
         noise: NoiseLike = None,
         samples: int = 0,
         out: str | Path | None = None,
+        observations: ObservationsLike | None = None,
     ) -> xr.Dataset:
         """The field for each row of `readings`: a CSV file, a table, or (rows, sensors) numbers.
 
         `level` is the probability between `lower` and `upper`; None leaves both out. `noise` is the
         readings' standard deviation in their units, one for all or by sensor name. With `out`, the
         result is streamed to that NetCDF file and returned lazily.
+
+        `observations` is a file or table of `time`, the coordinates and `value`, measured anywhere.
+        With them, the result has every step from the first time to the last.
         """
         check_options(level, samples)
-        series = self.series(readings)
+        series, correction = prepared(self, readings, observations, noise)
         checked = self.checked(series, noise)
         layout = (self.shape, len(series), series.time, level, samples)
         with Results(*layout) if out is None else ResultsFile(Path(out), *layout) as results:
-            for rows, prediction in self.predictions(checked, samples=samples):
+            for rows, prediction in self.predictions(checked, None, samples, None, correction):
                 results.add(rows, prediction, checked.outside[rows])
                 del prediction  # so that the next one takes its place in the processor's cache
+            if correction:
+                results.annotate(correction.report())
         checked.explain()
         if (outside := checked.outside).any():
             note(
@@ -129,8 +153,16 @@ class Surrogate:
         rows: Tensor | None = None,
         samples: int = 0,
         conditioner: Conditioner | None = None,
+        correction: Correction | None = None,
     ) -> Iterator[tuple[slice, Distribution]]:
         """The same for some of the checked `rows`, in chunks that leave room for `samples`."""
+        chunks = self._standardised(checked, rows, samples, conditioner)
+        for among_all, prediction in correction(chunks) if correction else chunks:
+            yield among_all, self.physical(prediction)
+
+    def _standardised(
+        self, checked: Checked, rows: Tensor | None, samples: int, conditioner: Conditioner | None
+    ) -> Iterator[tuple[slice, Distribution]]:
         rows = torch.arange(len(checked.series)) if rows is None else rows
         conditioner = conditioner or self.conditioner()
         values = min(
@@ -143,8 +175,7 @@ class Surrogate:
                 for chunk in row_chunks(count, self.shape.width * (1 + samples), values):
                     among_all = slice(first + chunk.start, first + chunk.stop)
                     prediction = self.calibrated(parts(chunk))
-                    prediction = doubt.added_to(prediction) if doubt else prediction
-                    yield among_all, self.physical(prediction)
+                    yield among_all, doubt.added_to(prediction) if doubt else prediction
 
     def conditioner(self) -> Conditioner:
         return Conditioner(self.predictor, self.windows)

@@ -25,7 +25,7 @@ from flowuq.placement.quick import QuickModel
 from flowuq.placement.sites import Sites
 from flowuq.schema.settings import Settings
 
-MOST_SENSORS = 4096
+MOST_SENSORS, MOST_MOVING = 4096, 100_000
 Method = Literal["random", "surface", "qr", "uncertainty", "greedy"]
 METHODS = {
     "listed": methods.random,
@@ -40,8 +40,8 @@ Point = dict[str, float | str]
 
 @dataclass(frozen=True)
 class SensorPlan(Settings):
-    count: Annotated[int, Field(ge=1, le=MOST_SENSORS)]
-    placement: Method | Literal["listed"]
+    count: Annotated[int, Field(ge=0, le=MOST_MOVING)]
+    placement: Method | Literal["listed", "moving"]
     file: Path | None
     points: tuple[Point, ...]
     add: Annotated[int, Field(ge=0, le=MOST_SENSORS)]
@@ -50,8 +50,22 @@ class SensorPlan(Settings):
     min_distance: NonNegativeFloat
     noise_aware: bool
     history: NonNegativeInt
+    future: NonNegativeInt
     time_stamp: bool
     probe: Point | None
+
+    def __post_init__(self) -> None:
+        if self.fixed > MOST_SENSORS:
+            raise FlowUQError(f"sensors.count is {self.count}. Give at most {MOST_SENSORS}.")
+
+    @property
+    def moving(self) -> int:
+        """How many fresh random places are observed at each test step."""
+        return self.count if self.placement == "moving" else 0
+
+    @property
+    def fixed(self) -> int:
+        return self.count - self.moving
 
     def choose(
         self,
@@ -71,9 +85,11 @@ class SensorPlan(Settings):
             )
         if self.file is not None:
             kept = read_sensors(self.file, layout)
-        elif kept is None and self.placement == "listed":
+        elif kept is None and self.placement == "listed" and self.count:
             kept = locate(pd.DataFrame(self.points[: self.count]), layout, "sensors.points")
-        sites = Sites(layout, self._allowed(sensed), self.min_distance)
+        if kept is None and not self.fixed + self.add:
+            return Sensors((), np.zeros(0, dtype=int))
+        sites = Sites(layout, self.allowed_points(sensed), self.min_distance)
         for column in kept.columns if kept else ():
             sites.take(int(column))
 
@@ -94,7 +110,7 @@ class SensorPlan(Settings):
             seeded(seed, "sensors"),
             lambda columns: quick.held_out(named(columns), len(training.values))[0],
         )
-        missing = 0 if self.file else max(0, self.count - len(sites.taken))
+        missing = 0 if self.file else max(0, self.fixed - len(sites.taken))
         if missing + self.add > sites.free.sum():
             raise FlowUQError(
                 f"{missing + self.add} sensors were asked for, but only {sites.free.sum()} points "
@@ -105,7 +121,7 @@ class SensorPlan(Settings):
                 METHODS[method](survey, sites, count)
         return named(sites.taken)
 
-    def _allowed(self, sensed: Snapshots) -> np.ndarray:
+    def allowed_points(self, sensed: Snapshots) -> np.ndarray:
         """Points of the first variable, in the allowed region, that have readings to give."""
         allowed = sensed.layout.variable_index == 0
         if self.allowed is not None:

@@ -19,14 +19,17 @@ from flowuq.errors import FlowUQError
 from flowuq.inference.results import OutputLayout
 from flowuq.inference.surrogate import Surrogate
 from flowuq.models.base import ConditioningPredictor, Fit, Model
+from flowuq.models.climatology import AnyTime, Climatology
 from flowuq.models.linear.gp import longest_history
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.placement.plan import SensorPlan
 from flowuq.schema.settings import Settings
 from flowuq.trainer import Callbacks, Trainer
 from flowuq.training.cross_validation import cross_validated
+from flowuq.training.observing import with_process
 from flowuq.uncertainty.gaussian import MOST_ROWS
 from flowuq.uncertainty.novelty import Novelty
+from flowuq.uncertainty.process.fitting import ProcessPlan
 from flowuq.uncertainty.windows import WindowModel
 
 FILLING_LAGS = 24
@@ -60,6 +63,7 @@ class Recipe(Settings):
     split: Split
     trainer: Trainer
     calibrate: bool
+    process: ProcessPlan | None
     seed: int
     callbacks: Callbacks = field(default_factory=dict, kw_only=True)
 
@@ -85,10 +89,12 @@ class Recipe(Settings):
         sensors = sensors or self.place(training)
         problem = self.pose(training, sensors)
         trainer = self.trainer.with_callbacks(self.callbacks)
-        fit = cross_validated(self.model, problem, trainer)
+        model = Climatology() if Climatology.is_needed(problem) else self.model
+        fit = cross_validated(model, problem, trainer)
         if (trainer.callbacks or trainer.arguments) and not fit.curves:
             note("No network was validated, so callbacks and Lightning's settings did nothing.")
-        surrogate = assemble(problem, fit, self.task.novelty(problem, fit.predictor))
+        novelty = self.task.novelty(problem, fit.predictor) if model is self.model else AnyTime()
+        surrogate = replace(assemble(problem, fit, novelty), future=self.sensors.future)
         result = TrainingResult(surrogate, sensors, problem, fit, 0.0)
         if self.calibrate:
             if (blocks := result.held_out_blocks).max() < 0:
@@ -97,6 +103,9 @@ class Recipe(Settings):
                 )
             calibration = fit.calibrate(fit.held_out, problem.targets, blocks, problem.in_time)
             result = replace(result, surrogate=replace(result.surrogate, calibration=calibration))
+        if self.process and self.task.uses_sensors:
+            parts = self.process, problem, fit, result.held_out_blocks
+            result = replace(result, surrogate=with_process(result.surrogate, *parts))
         return replace(result, seconds=time.perf_counter() - start)
 
 

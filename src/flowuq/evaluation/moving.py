@@ -1,0 +1,76 @@
+"""`sensors.placement=moving`: observations of known fields at fresh random places in each step."""
+
+import numpy as np
+import torch
+
+from flowuq.datamodules.examples import Examples
+from flowuq.datamodules.observations import Observations
+from flowuq.datamodules.problem import Problem
+from flowuq.datamodules.readers.observations import Measurements
+from flowuq.errors import FlowUQError
+from flowuq.evaluation.scores import Scores
+from flowuq.inference.assimilation import Assimilation, Correction
+from flowuq.inference.surrogate import Surrogate
+from flowuq.numerics.chunks import row_chunks
+from flowuq.training.observing import with_process
+from flowuq.training.recipe import Recipe, TrainingResult
+
+VALIDATION_STEPS = 100
+
+
+def moving_points(
+    recipe: Recipe, problem: Problem, surrogate: Surrogate, examples: Examples, rows: np.ndarray
+) -> Correction:
+    """Noisy values of the first variable in the consecutive `rows` of `examples`."""
+    if surrogate.process is None:
+        raise FlowUQError("sensors.placement=moving needs task=field and an error process.")
+    noise, count = recipe.noise, recipe.sensors.moving
+    allowed = torch.from_numpy(recipe.sensors.allowed_points(problem.snapshots)).nonzero()[:, 0]
+    if count > len(allowed):
+        raise FlowUQError(
+            f"{count} sensors were asked for, but only {len(allowed)} points can take one. "
+            "Ask for fewer."
+        )
+    generator = problem.generator("moving sensors")
+    places = [allowed[torch.randperm(len(allowed), generator=generator)[:count]] for _ in rows]
+    step, columns = torch.arange(len(rows)).repeat_interleave(count), torch.cat(places)
+    truth = examples.frames[examples.index[rows, 0][step.numpy()], columns.numpy()]
+    level = noise.level if noise.test_level is None else noise.test_level
+    std = level * torch.from_numpy(noise.reference(problem.snapshots))[columns]
+    value = torch.from_numpy(truth) + std * noise.draw(std.shape, generator)
+    observations = Observations.at_points(step, columns, value, std.square())
+    assimilation = Assimilation(surrogate.process, surrogate.target_scaling, surrogate.future)
+    moves = (examples.series.depth[examples.asked[rows]] > 1).long()
+    return Correction(assimilation, observations[value.isfinite()], moves)
+
+
+def as_measured(observations: Observations, examples: Examples) -> Measurements:
+    """Observations of single points, as a table would give them."""
+    layout, columns = examples.layout, observations.columns[:, 0].numpy()
+    assert examples.series.time is not None
+    return Measurements(
+        examples.series.time[examples.asked[observations.step].numpy()],
+        layout.positions[columns],
+        layout.variable_index[columns],
+        observations.value.numpy(),
+        observations.variance.sqrt().numpy(),
+    )
+
+
+def validation_scores(recipe: Recipe, training: TrainingResult) -> Scores:
+    """On the end of the last held-out block, with a process that was fitted without that block."""
+    problem, fit, blocks = training.problem, training.fit, training.held_out_blocks
+    surrogate, is_last = training.surrogate, blocks == blocks.max()
+    if recipe.process:
+        others = blocks.masked_fill(is_last, -1)
+        surrogate = with_process(surrogate, recipe.process, problem, fit, others)
+    rows = is_last.nonzero()[-VALIDATION_STEPS:, 0]
+    correction = moving_points(recipe, problem, surrogate, problem.examples, rows.numpy())
+    chunks = (
+        (chunk, surrogate.calibrated(fit.held_out(rows[chunk])))
+        for chunk in row_chunks(len(rows), surrogate.shape.width, 2**19)
+    )
+    scores = Scores(surrogate.row_scaling.centre)
+    for chunk, prediction in correction(chunks):
+        scores.add(surrogate.physical(prediction), problem.examples.truth(rows[chunk].numpy()))
+    return scores

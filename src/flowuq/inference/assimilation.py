@@ -1,0 +1,119 @@
+"""A model's predictions, corrected by observations through its error process."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from flowuq.commands.console import note
+from flowuq.datamodules.examples import Scaling
+from flowuq.datamodules.observations import Observations
+from flowuq.uncertainty.distribution import Distribution
+from flowuq.uncertainty.process.filtering import Estimate, Smoother
+from flowuq.uncertainty.process.model import ErrorProcess
+
+Chunk = tuple[slice, Distribution]
+
+
+@dataclass(eq=False)
+class Correction:
+    """The observations for some rows, to be applied to those rows' predictions."""
+
+    assimilation: "Assimilation"
+    observations: Observations
+    """In physical units. Their steps count the rows."""
+    moves: Tensor
+    """(rows,): the steps from the row before to each row, or 0 where a new record starts."""
+    outside: int = 0
+    """How many more were given, but do not lie in the field."""
+    gross: int = 0
+
+    def __call__(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        yield from self.assimilation.take(chunks, self)
+        yield from self.assimilation.flush()
+
+    def report(self) -> dict[str, int]:
+        """Once it is applied: the counts for the result, and a note of any that were left out."""
+        given, left_out = len(self.observations) + self.outside, self.outside + self.gross
+        reasons = {
+            "outside the domain or on masked points": self.outside,
+            "grossly unlike the prediction": self.gross,
+        }
+        if left_out:
+            why = " and ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
+            advice = " Check the columns and their units." * (2 * left_out > given)
+            note(f"Left out {left_out:,} of {given:,} observations: {why}.{advice}")
+        return {"observations_used": given - left_out, "observations_left_out": left_out}
+
+
+class Assimilation:
+    """Takes calibrated, standardised predictions in order of time, any number of rows at once.
+
+    Each chunk comes back, given the observations, once its later steps are in.
+    """
+
+    def __init__(self, process: ErrorProcess, scaling: Scaling, future: int = 0) -> None:
+        """`scaling` standardises the field."""
+        self.smoother, self.scaling = Smoother(process, future), scaling
+        self.state = self.smoother.init()
+        self.waiting: deque[Chunk] = deque()
+        self.updates: list[tuple[Tensor, Tensor]] = []
+
+    def take(self, chunks: Iterable[Chunk], correction: Correction) -> Iterator[Chunk]:
+        for rows, prediction in chunks:
+            self.waiting.append((rows, prediction))
+            each = zip(range(rows.start, rows.stop), prediction.mean, prediction.std, strict=True)
+            for row, mean, std in each:
+                if not (moves := int(correction.moves[row])):
+                    yield from self.flush()
+                    self.state = self.smoother.init()
+                if moves > 1:
+                    self.state, estimates = self.smoother.pause(self.state, moves - 1)
+                    yield from self._completed(estimates)
+                given = correction.observations.at_step(row)
+                seen = self._of_errors(given, mean, std)
+                correction.gross += len(given) - len(seen)
+                self.state, estimates = self.smoother.step(self.state, seen)
+                yield from self._completed(estimates)
+
+    def flush(self) -> Iterator[Chunk]:
+        """The chunks that still wait, from the steps so far."""
+        self.state, estimates = self.smoother.pause(self.state, 0)
+        return self._completed(estimates)
+
+    def _completed(self, estimates: list[Estimate]) -> Iterator[Chunk]:
+        self.updates += [estimate.shift_and_factor() for estimate in estimates]
+        while self.waiting and len(self.updates) >= (count := len(self.waiting[0][1].loc)):
+            rows, prediction = self.waiting.popleft()
+            shift, factor = map(torch.stack, zip(*self.updates[:count], strict=True))
+            del self.updates[:count]
+            yield rows, _updated(prediction, shift, factor)
+
+    def _of_errors(self, seen: Observations, mean: Tensor, std: Tensor) -> Observations:
+        """The same observations as ones of z = (field − mean) / std, without gross errors.
+
+        A gross error is also larger than the field's own fluctuation, so that a very precise model
+        does not refuse ordinary observations.
+        """
+        unit = self.scaling.unit[seen.columns[:, 0]]
+        miss = (seen.value - seen.of(self.scaling.centre)) / unit - seen.of(mean)
+        variance = seen.variance / unit.square()
+        expected = (seen.of(std).square() + variance).sqrt()
+        believed = miss.abs() <= (self.smoother.process.largest_error * expected).clamp(min=1)
+        weights = seen.weights * std[seen.columns]
+        return replace(seen, weights=weights, value=miss, variance=variance)[believed]
+
+
+def _updated(prediction: Distribution, shift: Tensor, factor: Tensor) -> Distribution:
+    """Moved by `shift` standard deviations and narrowed by `factor`, both (rows, points)."""
+    mean, factor = prediction.mean[:, None], factor[:, None]
+    loc = mean + (shift * prediction.std)[:, None]
+    return replace(
+        prediction,
+        loc=loc.addcmul(prediction.loc - mean, factor) if prediction.is_mixture else loc,
+        scale=prediction.scale * factor,
+        spread=None if prediction.spread is None else prediction.spread * factor,
+        coefficients=None,
+    )

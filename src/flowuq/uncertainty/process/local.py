@@ -1,0 +1,74 @@
+"""The size, the range and the roughness of what the patterns leave out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowuq.uncertainty.process.model import LocalPart
+from flowuq.uncertainty.process.record import ErrorRecord
+
+NEIGHBOUR_RANKS = (2, 3, 4, 7, 13)
+PAIRED_POINTS = 256
+POWERS = (0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
+LEAST_VARIANCE = 1e-6
+# In ranges: no correlation is left at this distance, even at the lowest power.
+VARIABLES_APART = 1e6
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """Measured on errors that the patterns were not fitted to, since they flatter their own."""
+
+    share: float
+    """Of the variance, on average over the points."""
+    range: float
+    power: float
+
+    @classmethod
+    def of(cls, unseen: ErrorRecord, patterns: Tensor) -> "Leftover":
+        """What least squares on (points, rank) `patterns` leaves of the `unseen` errors."""
+        errors, basis = unseen.clipped(slice(None)), torch.linalg.qr(patterns).Q
+        freedom = (1 - basis.square().sum(1)).clamp(min=0.05)
+        residuals = (errors - errors @ basis @ basis.T) / freedom.sqrt()
+        share = float(residuals.square().mean() / errors.square().mean().clamp(min=1e-12))
+        return cls(min(share, 1.0), *_correlation(residuals, unseen.places, unseen.variable))
+
+    def split(self, patterns: Tensor, record: ErrorRecord) -> tuple[Tensor, LocalPart]:
+        """The patterns, shrunk to leave this share, and the local part that fills it.
+
+        Half of what they must give up is taken evenly, and half where they leave most already.
+        """
+        explained = patterns.square().sum(1).clamp(min=1e-12)
+        variance = (1 - explained).clamp(min=LEAST_VARIANCE)
+        usual = float(variance.mean())
+        variance = (variance + max(0, self.share - usual) * (1 + variance / usual) / 2).clamp(max=1)
+        places = record.places / self.range
+        if record.variable.any():
+            places = torch.column_stack([places, VARIABLES_APART * record.variable])
+        shrunk = patterns * ((1 - variance) / explained).sqrt()[:, None]
+        return shrunk, LocalPart(variance.sqrt(), places, self.power)
+
+
+def _correlation(residuals: Tensor, places: Tensor, variable: Tensor) -> tuple[float, float]:
+    """The range and the power of exp(−(distance / range)^power), from pairs of near points."""
+    first = torch.arange(0, len(places), max(1, len(places) // PAIRED_POINTS))
+    apart = (places[first, None] - places).norm(dim=2)
+    apart[variable[first, None] != variable] = torch.inf
+    ranks = [rank - 1 for rank in NEIGHBOUR_RANKS if rank <= len(places)]
+    nearest = apart.topk(min(NEIGHBOUR_RANKS[-1], len(places)), largest=False)
+    distance, second = nearest.values[:, ranks].flatten(), nearest.indices[:, ranks].flatten()
+    if not (usable := distance.isfinite() & (distance > 0)).any():
+        return 1.0, 1.0
+    first = first.repeat_interleave(len(ranks))[usable]
+    distance, second = distance[usable], second[usable]
+
+    # The typical difference between two points matters more than their correlation itself.
+    directions = torch.nn.functional.normalize(residuals, dim=0)
+    difference = (directions[:, first] - directions[:, second]).norm(dim=0) / 2**0.5
+    ranges = distance.median() * torch.logspace(-2.5, 1.5, 49)
+    scaled = (distance / ranges[:, None]) ** torch.tensor(POWERS)[:, None, None]
+    misfit = ((-(-scaled).expm1()).sqrt() - difference).square().sum(2)
+    power, reach = np.unravel_index(int(misfit.argmin()), misfit.shape)
+    return float(ranges[reach]), POWERS[power]

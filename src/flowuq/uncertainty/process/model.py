@@ -1,0 +1,88 @@
+"""The linear-Gaussian model of standardised errors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """x' = transition · x + noise, and the patterns' coefficients are a = loading · x.
+
+    The state is whitened: its covariance is always I, so the noise has covariance I − F Fᵀ, and
+    cov(a[t + k], a[t]) = loading · Fᵏ · loadingᵀ, where F is the transition.
+    """
+
+    transition: Tensor
+    """(states, states), float64, with singular values below one."""
+    loading: Tensor
+    """(rank, states), float64, with orthonormal rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class LocalPart:
+    """What the patterns leave out: new at each step, with correlation exp(−distance^power)."""
+
+    std: Tensor
+    """(points,)."""
+    places: Tensor
+    """(points, axes), in units of the correlation's range. Variables lie far apart."""
+    power: float
+
+    def correlation(self, these: Tensor, those: Tensor) -> Tensor:
+        """Between two lists of points, in float32."""
+        square = torch.zeros(len(these), len(those))
+        # The usual |a|² + |b|² − 2ab would not put a point at distance zero from itself.
+        for a, b in zip(self.places[these].T, self.places[those].T.contiguous(), strict=True):
+            apart = a[:, None] - b
+            square.addcmul_(apart, apart)
+        # Far smaller results would be subnormal, which processors handle slowly.
+        return square.log_().mul_(self.power / 2).clamp_(-30, 3).exp_().neg_().exp_()
+
+
+@dataclass(frozen=True, eq=False)
+class Narrowing:
+    """How far a band may narrow, given the share of the variance that the process says is left.
+
+    It is fitted to trials on held-out blocks, and makes up for what the process gets wrong.
+    """
+
+    log_shares: tuple[float, ...] = (0.0,)
+    """Rising to zero."""
+    factors: tuple[float, ...] = (1.0,)
+    """On the standard deviation, at each of those shares; the last is one."""
+
+    def __call__(self, share: Tensor) -> Tensor:
+        """The standard deviation with the observations, over that without them."""
+        factor = np.interp(share.log().numpy(), self.log_shares, self.factors)
+        return share.sqrt().mul_(torch.from_numpy(factor)).clamp_(max=1)
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorProcess:
+    """z[t] = patterns · a[t] + local part, where z = (truth − mean) / std of a prediction.
+
+    z has unit variance at every point, so the prediction keeps its own marginal distributions
+    and the process adds how they hang together in space and time.
+    """
+
+    stored_patterns: Tensor
+    """(points, rank), in float16."""
+    dynamics: Dynamics
+    local: LocalPart
+    narrowing: Narrowing = Narrowing()
+    largest_error: float = float("inf")
+    """A |z| beyond this is taken for a fault of the observation."""
+
+    @cached_property
+    def patterns(self) -> Tensor:
+        """(points, rank), in float32."""
+        return self.stored_patterns.float()
+
+    @cached_property
+    def variance(self) -> Tensor:
+        """(points,): one, but for the rounding of the patterns."""
+        return self.patterns.square().sum(1) + self.local.std.square()
