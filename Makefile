@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint install benchmark
+.PHONY: run test test-lowest lint install benchmark
 
 run: .venv/run.stamp
 	$(BIN)/python train.py $(ARGS)
@@ -9,6 +9,16 @@ run: .venv/run.stamp
 # Two workers of one thread each: the tests are many and small.
 test: .venv/dev.stamp
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# The same with every dependency at the lowest version that pyproject.toml allows.
+# NEWER=torch, say, takes that package from constraints.txt.
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	sed -n '/^dependencies/,/^dev =/p' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' \
+		| sed 's/>=/==/' | grep -vE '^($(NEWER))==' > .venv-lowest/pins.txt
+	grep -E '^($(NEWER))==' constraints.txt >> .venv-lowest/pins.txt || true
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/pins.txt --editable '.[dev]'
+	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check
