@@ -20,11 +20,24 @@ from flowuq.schema.settings import Settings
 
 @dataclass(frozen=True)
 class Noise(Settings):
-    level: NonNegativeFloat
+    level: NonNegativeFloat | dict[str, NonNegativeFloat]
+    """One for all sensors, or by name. A sensor that is not named has none."""
     test_level: NonNegativeFloat | None
     target_level: NonNegativeFloat
     kind: Literal["gaussian", "uniform"]
     scale: Literal["rms", "max", "absolute"]
+
+    def levels(self, sensors: Sequence[str]) -> np.ndarray:
+        """(sensors,): each one's level in training."""
+        if isinstance(self.level, dict):
+            return by_sensor(self.level, sensors).astype(float)
+        return np.full(len(sensors), self.level)
+
+    @property
+    def typical_level(self) -> float:
+        """For a sensor that has no name yet."""
+        levels = list(self.level.values()) if isinstance(self.level, dict) else [self.level]
+        return sum(levels) / max(1, len(levels))
 
     def reference(self, training: Snapshots) -> np.ndarray:
         """(points,): the standard deviation that a level of 1 means, in physical units."""

@@ -51,7 +51,8 @@ class Problem:
     @cached_property
     def noise_std(self) -> Tensor:
         """(sensors,): of the training noise, standardised."""
-        return torch.from_numpy(self.noise.level * self.noise_unit) / self.reading_scaling.unit
+        std = self.noise.levels(self.sensors.names) * self.noise_unit
+        return torch.from_numpy(std) / self.reading_scaling.unit
 
     @cached_property
     def _series(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -33,7 +33,7 @@ def fit(
     sensors: SensorTable | int = 10,
     *,
     model: str | Model = "auto",
-    noise: float = 0.0,
+    noise: float | Mapping[str, float] = 0.0,
     history: int | None = None,
     future: int | None = None,
     time_dim: int | str | None = None,
@@ -50,8 +50,8 @@ def fit(
     `sensors` is a table or CSV file with a column for each coordinate, or how many to place;
     with 0, the model predicts from observations alone. A result uses at most `future` later steps.
     `model` is a name, or an object such as `make_model` gives. `noise` is the sensors' standard
-    deviation in the data's units. `overrides` are settings as `train.py` takes them, such as
-    "task=forecast".
+    deviation in the data's units, one for all or by name. `overrides` are settings as `train.py`
+    takes them, such as "task=forecast".
     """
     values = {
         "sensors.count": sensors if isinstance(sensors, int | np.integer) else None,

@@ -1,5 +1,6 @@
 """What a model remembers of the readings so far. A batch is one step of it, a stream many."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from flowuq.commands.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.examples import Inputs, Series
 from flowuq.datamodules.fills import is_code
+from flowuq.datamodules.readers import tables
 from flowuq.inference.given import NoiseLike, noise_std
 from flowuq.uncertainty.novelty import Novelty
 from flowuq.uncertainty.watch import EVIDENCE, NEVER, Findings, Watch
@@ -42,6 +44,7 @@ class Checked:
     """(rows, sensors), standardised: the variance beyond that of training, as known by then."""
     outside: Tensor
     """(rows,): whether the row, with its history, is unlike any in training."""
+    notes: tuple[str, ...]
 
     def inputs(self, rows: Tensor, lags: int) -> Inputs:
         """The windows that end at `rows`, NaN where a reading is missing."""
@@ -53,7 +56,9 @@ class Checked:
         return replace(windows.cut(windows.depth), parameters=self.parameters[rows])
 
     def explain(self) -> None:
-        """Say what the checks changed."""
+        """Say what the checks made of the readings."""
+        for each in self.notes:
+            note(each)
 
 
 class History:
@@ -93,9 +98,28 @@ class History:
         kept = slice(-EVIDENCE - surrogate.lags, None)
         self.steps, self.depth = sound[kept], depth[kept]
         self.time, self.is_fresh = None if series.time is None else series.time[-1:], False
+        notes = tuple(self._notes(series, findings, places))
         return Checked(
-            series, steps, findings.dropped_at, depth, places, parameters, noise, outside
+            series, steps, findings.dropped_at, depth, places, parameters, noise, outside, notes
         )
+
+    def _notes(self, series: Series, findings: Findings, places: Tensor) -> Iterator[str]:
+        names, unit = self.surrogate.sensor_names, self.surrogate.reading_scaling.unit
+        is_outlier = findings.dropped_at < NEVER
+        if count := int(is_outlier.sum()):
+            step, sensor = is_outlier.nonzero()[0].tolist()
+            row = int(torch.searchsorted(places, step))
+            where = f"row {row + 1}" if series.time is None else times.stamp(series.time[row])
+            yield (
+                f"{count} of the readings fit neither the other sensors nor their own past, and "
+                f"count as missing. The first outlier is {names[sensor]} at {where}."
+            )
+        last = int(places[-1])
+        is_noisy = (findings.noise[last] > self.declared) & ~findings.unfit[last]
+        if len(series) > 1 and is_noisy.any():
+            variance = findings.noise[last] * unit.square() + self.surrogate.noise_std.square()
+            found = [f"{names[i]} {variance[i].sqrt():.2g}" for i in is_noisy.nonzero()[:, 0]]
+            yield f"The readings show noise, and the error bars allow for {tables.listed(found)}."
 
     def _tail_before(self, series: Series) -> Series | None:
         """The last training readings, if the times of `series` carry straight on from theirs."""
@@ -112,14 +136,11 @@ class History:
 
         That is so in a new trajectory, and after a pause that outlasts the longest window.
         """
-        moves, step = np.ones(len(series), dtype=np.int64), self.surrogate.time_step
+        moves, step = np.ones(len(series), dtype=np.int64), self.surrogate.reading_step
         if series.time is not None and step is not None:
             moves[1:] = times.whole_steps(times.intervals(series.time), step)
             if self.time is not None and not new_trajectory:
-                pair = np.concatenate([self.time, series.time[:1]])
-                moves[:1] = times.whole_steps(times.intervals(pair), step)
-                if self.surrogate.reading_step:
-                    times.steps_between(pair, step)
+                moves[:1] = times.steps_between(np.concatenate([self.time, series.time[:1]]), step)
         if series.trajectory is not None:
             moves[1:] *= np.diff(series.trajectory) == 0
         moves[0] *= len(self.steps) and not new_trajectory

@@ -14,6 +14,10 @@ SPAN = 32
 LEAST_OUTLIER = 6.0
 
 
+def monitored_lags(sensors: int) -> int:
+    return min(MOST_LAGS, max(2, MOST_VALUES // sensors))
+
+
 @dataclass(frozen=True, eq=False)
 class Monitor:
     """Windows are (rows, lags, sensors), standardised, newest first and NaN where missing.
@@ -32,16 +36,17 @@ class Monitor:
 
     @classmethod
     def fit(cls, windows: Tensor) -> "Monitor":
-        """`windows` are in order of time, and have no gaps."""
-        windows = windows[:, : min(MOST_LAGS, max(2, MOST_VALUES // windows.shape[2]))]
+        """`windows` are in order of time. The Gaussian is fitted to those without gaps."""
+        whole = windows[windows.sum((1, 2)).isfinite()]
         exact = windows.new_zeros(windows.shape[2])
-        plain = cls(Gaussian.fit(windows.flatten(1)), LEAST_OUTLIER, exact + 1, None)
+        plain = cls(Gaussian.fit(whole.flatten(1)), LEAST_OUTLIER, exact + 1, None)
         residuals = plain.newest(windows, exact)
         # New rows have residuals of about unit size. These show how unevenly they come.
         residuals /= residuals.square().mean().sqrt().clamp(0.5, 1)
         squares = residuals.square().unfold(0, min(SPAN, len(windows)), 1).mean(2)
         outlier = max(LEAST_OUTLIER, 2 * float(residuals.abs().max()))
-        return cls(plain.usual, outlier, squares.amax(0).clamp(min=1), Orbit.fit(windows))
+        orbit = Orbit.fit(whole) if len(whole) == len(windows) else None
+        return cls(plain.usual, outlier, squares.amax(0).clamp(min=1), orbit)
 
     @property
     def lags(self) -> int:

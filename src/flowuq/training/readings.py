@@ -1,0 +1,40 @@
+"""What a surrogate learns of its sensors, beside its predictor."""
+
+import torch
+
+from flowuq.datamodules.problem import Problem
+from flowuq.models.base import ConditioningPredictor, Predictor
+from flowuq.models.linear.gp import longest_history
+from flowuq.numerics.sampling import stratified_indices
+from flowuq.uncertainty.gaussian import MOST_ROWS
+from flowuq.uncertainty.monitor import MOST_LAGS, Monitor, monitored_lags
+from flowuq.uncertainty.windows import WindowModel
+
+MONITORED_ROWS = 16384
+
+
+def window_lags(problem: Problem, predictor: Predictor) -> int:
+    """Clean readings may need little history. Filling gaps and undoing noise needs more."""
+    if predictor.lags == 1:
+        return 1
+    return max(predictor.lags, min(MOST_LAGS, longest_history(problem)))
+
+
+def window_model(problem: Problem, predictor: Predictor) -> WindowModel | None:
+    if not problem.sensors.names or isinstance(predictor, ConditioningPredictor):
+        return None
+    lags = window_lags(problem, predictor)
+    rows = (problem.depth >= lags).nonzero()[:, 0]
+    rows = rows[stratified_indices(len(rows), MOST_ROWS)]
+    return WindowModel.fit(problem.inputs(lags, rows, problem.generator("windows")))
+
+
+def monitor(problem: Problem, predictor: Predictor) -> Monitor | None:
+    if not problem.sensors.names:
+        return None
+    lags = min(window_lags(problem, predictor), monitored_lags(len(problem.sensors.names)))
+    # Separate trajectories may all start unlike they go on, so their first rows count too.
+    rows = (problem.depth >= (lags if problem.in_time else 1)).nonzero()[-MONITORED_ROWS:, 0]
+    inputs = problem.inputs(lags, rows, problem.generator("monitor"))
+    unread = torch.arange(lags) >= inputs.depth[:, None]
+    return Monitor.fit(inputs.windows.masked_fill(unread[..., None], torch.nan))
