@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flowuq.datamodules.snapshots import Snapshots
-from flowuq.experiment import config, job
-from flowuq.experiment.run import Experiment
+from flowuq.experiment import config, runner
+from flowuq.experiment.protocol import Experiment
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Case:
         ]
 
     def experiment(self, *more: str, placed: bool = False) -> Experiment:
-        return job.experiment_of(config.compose([*self.overrides(placed), *more])[0])
+        return runner.experiment_of(config.compose([*self.overrides(placed), *more])[0])
 
     def split(self) -> tuple[Snapshots, Snapshots]:
         experiment = self.experiment()

@@ -12,8 +12,8 @@ import torch
 from cases import CASES, print_row
 
 from flowuq.commands.console import console
-from flowuq.experiment import config, job
-from flowuq.experiment.run import run
+from flowuq.experiment import config, runner
+from flowuq.experiment.protocol import train_and_score
 
 METRICS = {
     "cylinder_field": "rel_l2",
@@ -31,7 +31,9 @@ METRICS = {
 def metrics_of(overrides: list[str]) -> dict[str, float]:
     settings, labels = config.compose([*overrides, "trainer.checkpoint_seconds=null"])
     with tempfile.TemporaryDirectory() as folder:
-        return run(job.experiment_of(settings), job.as_yaml(settings), Path(folder) / "run", labels)
+        return train_and_score(
+            runner.experiment_of(settings), config.as_yaml(settings), Path(folder) / "run", labels
+        )
 
 
 def main() -> None:

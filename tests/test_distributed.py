@@ -19,8 +19,8 @@ from torch.nn.utils import parameters_to_vector
 
 import flowuq
 from flowuq import FlowUQError
-from flowuq.experiment import config, job
-from flowuq.experiment.sweep.run import sweep
+from flowuq.experiment import config, runner
+from flowuq.experiment.sweep.driver import sweep
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +45,7 @@ def overrides(tmp_path):
 
 
 def train(overrides, out, *callbacks):
-    _, metrics = job.train(*config.compose([*overrides, f"out={out}"]), callbacks=callbacks)
+    _, metrics = runner.train(*config.compose([*overrides, f"out={out}"]), callbacks=callbacks)
     del metrics["train_seconds"]
     return metrics
 

@@ -10,8 +10,8 @@ import pytest
 import torch
 import xarray as xr
 
-from flowuq.experiment import config, job
-from flowuq.experiment.sweep.run import sweep
+from flowuq.experiment import config, runner
+from flowuq.experiment.sweep.driver import sweep
 from flowuq.numerics.pod import decompose
 
 pytestmark = [
@@ -33,7 +33,7 @@ def overrides(tmp_path):
 @pytest.fixture
 def train(overrides, tmp_path):
     def train(name, *more):
-        return job.train(*config.compose([*overrides, *more, f"out={tmp_path / name}"]))[1]
+        return runner.train(*config.compose([*overrides, *more, f"out={tmp_path / name}"]))[1]
 
     return train
 

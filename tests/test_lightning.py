@@ -16,7 +16,7 @@ from torch import nn
 import flowuq
 from flowuq import FlowUQError
 from flowuq.commands.cli import main
-from flowuq.experiment import config, job
+from flowuq.experiment import config, runner
 
 CALLBACKS = "pytorch_lightning.callbacks"
 MINE = """
@@ -43,7 +43,7 @@ class Sequence(nn.Linear):
 
 @pytest.fixture
 def train(tmp_path, make_flow, monkeypatch):
-    monkeypatch.setattr(job, "present", lambda *_: None)
+    monkeypatch.setattr(runner, "present", lambda *_: None)
     (tmp_path / "mine.py").write_text(MINE)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "mine", raising=False)
@@ -55,7 +55,7 @@ def train(tmp_path, make_flow, monkeypatch):
     ]
 
     def train(overrides, *callbacks):
-        return job.train(*config.compose([*usual, *overrides.split()]), callbacks=callbacks)
+        return runner.train(*config.compose([*usual, *overrides.split()]), callbacks=callbacks)
 
     return train
 
@@ -98,14 +98,14 @@ def test_an_own_network_gets_the_oldest_reading_first():
 
 def test_the_recurrent_example_on_sea_temperature(reference_data, request, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(request.config.rootpath / "examples")
-    monkeypatch.setattr(job, "present", lambda *_: None)
+    monkeypatch.setattr(runner, "present", lambda *_: None)
     sst = reference_data / "sst"
     settings = [
         *("dataset=file", f"dataset.path={sst / 'ersst_v3b_monthly_1960-2016.nc'}"),
         *("dataset.variable=sst", f"sensors.file={sst / 'sensors.csv'}", "split.test=204"),
         *("model=pnn", "model.net._target_=recurrent.GRU", "model.epochs=8", "logger=csv"),
     ]
-    _, metrics = job.train(*config.compose([*settings, f"out={tmp_path / 'run'}"]))
+    _, metrics = runner.train(*config.compose([*settings, f"out={tmp_path / 'run'}"]))
     assert metrics["rel_l2_fluct"] < 0.30
     assert 0.92 < metrics["coverage_95"] < 0.98
 

@@ -13,7 +13,7 @@ import torch
 import xarray as xr
 
 import flowuq
-from flowuq.experiment import config, job
+from flowuq.experiment import config, runner
 
 EPOCHS, STEPS = 6, 4
 
@@ -40,7 +40,7 @@ def write_wave(path, speed):
 
 @pytest.fixture
 def train(tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "present", lambda *_: None)
+    monkeypatch.setattr(runner, "present", lambda *_: None)
     write_wave(tmp_path / "wave.nc", 0.37)
     settings, labels = config.compose(
         [
@@ -53,7 +53,7 @@ def train(tmp_path, monkeypatch):
 
     def train(name, *callbacks):
         own = settings | {"out": str(tmp_path / name)}
-        return job.train(own, labels, callbacks=callbacks)[1] | {"train_seconds": 0}
+        return runner.train(own, labels, callbacks=callbacks)[1] | {"train_seconds": 0}
 
     # A fork of a process that has used several threads must not use them again.
     threads = torch.get_num_threads()

@@ -11,8 +11,8 @@ from timing import ROOT, Ratio, command, python, race, seconds
 
 # Even the closing table is left out, since it imports the report's modules.
 UNPRESENTED = (
-    "from flowuq.commands import cli; from flowuq.experiment import job; "
-    "job.present = job.show = lambda *_: None; cli.main()"
+    "from flowuq.commands import cli; from flowuq.experiment import runner; "
+    "runner.present = runner.show = lambda *_: None; cli.main()"
 )
 SWEPT = {"model": "pnn,mdn", "noise.level": "0,0.1", "sensors.count": "5,10", "seed": "0,1"}
 

@@ -11,7 +11,7 @@ from peers import neuralfoil
 from timing import Ratio, race
 
 import flowuq
-from flowuq.experiment import config, job
+from flowuq.experiment import config, runner
 
 
 def polars() -> Iterator[Ratio]:
@@ -38,7 +38,7 @@ def _next(model: Callable, rounds: Iterator[list[np.ndarray]], flow: tuple) -> N
 
 def _members() -> Ratio:
     """One epoch of the paper's guided network, without the work that all members share."""
-    experiment = job.experiment_of(config.compose(["experiment=paper_pgml"])[0])
+    experiment = runner.experiment_of(config.compose(["experiment=paper_pgml"])[0])
     training, _ = experiment.split(experiment.dataset.load())
     problem = experiment.pose(training, experiment.place(training))
 

@@ -9,8 +9,8 @@ import xarray as xr
 
 import flowuq
 from flowuq.datamodules.sources.airfoil_polars import PAPER_TABLE
-from flowuq.experiment import config, job
-from flowuq.experiment.run import run
+from flowuq.experiment import config, runner
+from flowuq.experiment.protocol import train_and_score
 from flowuq.solvers.airfoil.naca import naca_coordinates
 
 BRIEF = ["model.epochs=1", "model.epoch_steps=5", "model.members=5"]
@@ -18,7 +18,7 @@ BRIEF = ["model.epochs=1", "model.epoch_steps=5", "model.members=5"]
 
 def train(out, *overrides):
     settings, labels = config.compose(["trainer.accelerator=cpu", *overrides])
-    return run(job.experiment_of(settings), job.as_yaml(settings), out, labels)
+    return train_and_score(runner.experiment_of(settings), config.as_yaml(settings), out, labels)
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def small_table(tmp_path_factory):
 def test_a_short_training_predicts_the_papers_test_airfoils(tmp_path):
     out = tmp_path / "run"
     short = ["model.epochs=8", "model.members=5", "logger=none", f"out={out}"]
-    _, metrics = job.train(*config.compose(["dataset=airfoil_polars", *short]))
+    _, metrics = runner.train(*config.compose(["dataset=airfoil_polars", *short]))
     assert metrics["rmse_cl_naca23012_within_10"] < 0.015
     assert metrics["rmse_cl_naca23024_within_10"] < 0.03
     assert metrics["coverage_95_cl_naca23012"] >= 0.9
@@ -48,7 +48,7 @@ def test_a_short_training_predicts_the_papers_test_airfoils(tmp_path):
 
 
 def test_no_airfoil_is_in_two_blocks_or_in_training_and_test():
-    experiment = job.experiment_of(config.compose(["dataset=airfoil_polars"])[0])
+    experiment = runner.experiment_of(config.compose(["dataset=airfoil_polars"])[0])
     training, _ = experiment.split(experiment.dataset.load())
     problem = experiment.pose(training, experiment.place(training))
     blocks = pd.Series(problem.blocks).groupby(problem.examples.labels["airfoil"]).nunique()

@@ -9,7 +9,7 @@ import xarray as xr
 
 import flowuq
 from flowuq.datamodules.snapshots import Snapshots
-from flowuq.experiment import config, job
+from flowuq.experiment import config, runner
 from flowuq.models.base import Fit, Model, Predictor
 from flowuq.uncertainty.distribution import Distribution
 
@@ -54,7 +54,7 @@ def train(model, data, *overrides):
     settings, _ = config.compose(
         ["dataset=file", "dataset.path=unread.nc", "sensors.count=5", *overrides]
     )
-    recipe = replace(job.experiment_of(settings), model=model)
+    recipe = replace(runner.experiment_of(settings), model=model)
     return recipe.train(Snapshots.from_fields({"u": data}))
 
 

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from flowuq.commands.cli import main
-from flowuq.experiment import config, job
+from flowuq.experiment import config, runner
 
 HERE = Path(__file__).parent
 
@@ -34,7 +34,7 @@ def leaves(settings):
 def test_every_stored_config_builds_with_the_values_that_it_had(study):
     for path in Path("runs").glob("*/config.yaml"):
         settings, labels = config.compose([f"experiment={path}"])
-        job.experiment_of(settings)
+        runner.experiment_of(settings)
         stored = leaves(yaml.safe_load(path.read_bytes()))
         own = {k: v for k, v in stored.items() if k != "out" and not k.endswith("_target_")}
         assert own.items() <= leaves(settings).items()
@@ -49,7 +49,7 @@ def test_a_rerun_places_the_same_sensors_and_takes_overrides(study):
 
 def test_the_best_trial_of_a_search_composes(study):
     settings, labels = config.compose(["experiment=best", "seed=3"], Path("sweeps/search"))
-    experiment = job.experiment_of(settings)
+    experiment = runner.experiment_of(settings)
     assert (experiment.model.recency, experiment.seed) == (0.848618690285, 3)
     assert labels["model"] == "gp"
 
@@ -57,7 +57,7 @@ def test_the_best_trial_of_a_search_composes(study):
 def test_a_users_own_file_with_an_old_class_and_few_settings_builds(study):
     Path("model").mkdir()
     Path("model/mine.yaml").write_text("_target_: flowuq.models.gp.GaussianProcess\nrank: 7")
-    model = job.experiment_of(config.compose(["model=mine"], study)[0]).model
+    model = runner.experiment_of(config.compose(["model=mine"], study)[0]).model
     assert model == config.component("model", "gp", rank=7)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from flowuq.experiment import config, job
+from flowuq.experiment import config, runner
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +14,7 @@ def train():
         data.to_netcdf(folder / "data.nc")
         quick = ["model=gp", "logger=none", "sensors.count=3", "sensors.history=1"]
         places = [f"dataset.path={folder / 'data.nc'}", f"out={folder / 'run'}"]
-        return job.train(*config.compose(["dataset=file", *quick, *places, *overrides]))[0]
+        return runner.train(*config.compose(["dataset=file", *quick, *places, *overrides]))[0]
 
     return train
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from flowuq import report
 from flowuq.datamodules.tasks import Field
-from flowuq.experiment import config, job
+from flowuq.experiment import config, runner
 from flowuq.report import predictions
 
 X, Y = np.linspace(0, 4, 12), np.linspace(0, 1, 5)
@@ -134,7 +134,7 @@ def test_a_tasks_own_figures_replace_the_maps(field_run):
 def test_a_failing_report_loses_no_result(train, wave, tmp_path, monkeypatch, capfd, step):
     monkeypatch.setattr(report, step, lambda *_: 1 / 0)
     folder = train(tmp_path, wave(x=X), "split.test=0")
-    job.show(folder, json.loads((folder / "metrics.json").read_text()))
+    runner.show(folder, json.loads((folder / "metrics.json").read_text()))
     console = capfd.readouterr()
     assert "the results are saved" in console.err
     assert "val_rmse" in console.out

@@ -10,7 +10,7 @@ import xarray as xr
 
 import flowuq
 from flowuq.commands.cli import main
-from flowuq.experiment import config, job
+from flowuq.experiment import config, runner
 
 MODELS = ["auto", "pnn", "mdn", "ensemble", "gp", "gappy_pod"]
 
@@ -142,7 +142,7 @@ def test_every_experiment_is_valid(request):
     ]
     assert len(names) >= 12
     for name in names:
-        assert not job.experiment_of(config.compose([f"experiment={name}"])[0]).calibrate
+        assert not runner.experiment_of(config.compose([f"experiment={name}"])[0]).calibrate
 
 
 def test_sea_temperature_is_covered_past_its_training_period(reference_data, tmp_path):
@@ -159,7 +159,7 @@ def test_sea_temperature_is_covered_past_its_training_period(reference_data, tmp
         "logger=none",
         f"out={tmp_path}",
     ]
-    _, metrics = job.train(*config.compose(settings))
+    _, metrics = runner.train(*config.compose(settings))
     assert metrics["rel_l2_fluct"] < 0.255  # PySHRED's best on these sensors
     assert 0.93 < metrics["coverage_95"] < 0.97
 

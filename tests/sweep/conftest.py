@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from joblib.externals.loky import get_reusable_executor
 
-from flowuq.experiment.sweep.run import sweep
+from flowuq.experiment.sweep.driver import sweep
 
 PLUGIN = Path(__file__).parent / "plugin"
 

@@ -9,8 +9,8 @@ import pytest
 
 from flowuq import FlowUQError
 from flowuq.experiment.sweep import worker
+from flowuq.experiment.sweep.driver import sweep
 from flowuq.experiment.sweep.fingerprints import data_paths, fingerprint
-from flowuq.experiment.sweep.run import sweep
 
 pytestmark = pytest.mark.usefixtures("no_comparison")
 

@@ -6,11 +6,11 @@ import pytest
 
 from flowuq import FlowUQError
 from flowuq.commands.cli import main
+from flowuq.experiment.sweep.driver import sweep
 from flowuq.experiment.sweep.folder import SweepFolder
 from flowuq.experiment.sweep.grid import Grid
 from flowuq.experiment.sweep.jobs import Template, validated
 from flowuq.experiment.sweep.request import choices, read_request, values_of
-from flowuq.experiment.sweep.run import sweep
 
 NAMED = sorted(
     path.name.removesuffix(".yaml") for path in (files("flowuq.conf") / "sweep").iterdir()

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from flowuq import FlowUQError
-from flowuq.experiment import config, job
+from flowuq.experiment import config, runner
 
 
 def wait_until(condition):
@@ -42,11 +42,11 @@ def test_rows_equal_runs_made_alone_and_each_is_its_own_wandb_run(bench, tmp_pat
     assert len({path.name for path in bench.out.glob("*/wandb/offline-run-*/*.wandb")}) == 4
     assert len(list(bench.out.glob("wandb/offline-run-*/*.wandb"))) == 1
 
-    monkeypatch.setattr(job, "present", lambda *_: None)
+    monkeypatch.setattr(runner, "present", lambda *_: None)
     for row in summary.to_dict("records"):
         own = [f"model={row['model']}", f"seed={row['seed']}", f"out={tmp_path / row['run']}"]
         shared = [each for each in bench.shared if not each.startswith("model=")]
-        _, alone = job.train(*config.compose([*shared, *fixed, *own], bench.plugin))
+        _, alone = runner.train(*config.compose([*shared, *fixed, *own], bench.plugin))
         del alone["train_seconds"]
         assert {name: row[name] for name in alone} == pytest.approx(alone, rel=1e-4, abs=1e-6)
 

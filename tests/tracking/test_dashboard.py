@@ -3,7 +3,7 @@ import json
 import pytest
 
 from flowuq.commands import cli
-from flowuq.experiment import config, job
+from flowuq.experiment import config, runner
 
 pytest.importorskip("wandb_workspaces")
 
@@ -31,7 +31,7 @@ def test_the_saved_view_plots_what_runs_log(
     assert '"jobType"' in filters
 
     more = ["model=pnn", "model.epochs=2", f"out={tmp_path / 'run'}"]
-    records = read_back(job.train(*config.compose([*overrides, *more]))[0])
+    records = read_back(runner.train(*config.compose([*overrides, *more]))[0])
     rows = [set(row["item"]) for row in records["history"]]
     panels = {}
     for section in view["panelBankConfig"]["sections"]:

@@ -8,7 +8,7 @@ import pytest
 import pytorch_lightning as pl
 
 from flowuq.errors import FlowUQError
-from flowuq.experiment import config, job
+from flowuq.experiment import config, runner
 from flowuq.experiment.tracking import SweepInfo
 from flowuq.experiment.tracking.wandb_run import with_valid_names
 
@@ -16,7 +16,7 @@ KEY = "0" * 40
 
 
 def train(overrides, out, *more, sweep=None):
-    return job.train(*config.compose([*overrides, f"out={out}", *more]), sweep)
+    return runner.train(*config.compose([*overrides, f"out={out}", *more]), sweep)
 
 
 def table(records, name):
@@ -129,7 +129,7 @@ def test_losses_and_system_metrics_arrive_while_it_trains(overrides, tmp_path, a
 
     arrived, waiting = [], pl.callbacks.LambdaCallback(on_train_end=wait_for_them)
     more = ["logger=online", "model=pnn", "model.epochs=2", f"out={tmp_path / 'run'}"]
-    job.train(*config.compose([*overrides, *more]), callbacks=(waiting,))
+    runner.train(*config.compose([*overrides, *more]), callbacks=(waiting,))
     assert arrived == [True]
     assert accepting.has("val_crps")
 
@@ -160,4 +160,4 @@ def test_none_writes_no_wandb_run(overrides, tmp_path):
 @pytest.mark.parametrize("setting", ["logger.mode=cloud", "logger.project=a/b", "+logger.tag=1"])
 def test_bad_logger_settings_are_refused_with_the_rest(setting):
     with pytest.raises(FlowUQError, match=setting.strip("+").partition("=")[0]):
-        job.experiment_of(config.compose([setting])[0])
+        runner.experiment_of(config.compose([setting])[0])

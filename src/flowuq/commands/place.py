@@ -45,7 +45,7 @@ def run(options: argparse.Namespace) -> None:
     from flowuq.datamodules.readers import tables
     from flowuq.datamodules.readers.fields import data_files
     from flowuq.datamodules.sensors import read_sensors, write_sensors
-    from flowuq.experiment import config, job
+    from flowuq.experiment import config, runner
     from flowuq.experiment.overrides import refuse, value_of
     from flowuq.placement.curve import check_outputs, error_curve, plot_curve, side_files
     from flowuq.placement.quick import QuickModel
@@ -73,7 +73,7 @@ def run(options: argparse.Namespace) -> None:
     named = [*settings["dataset"].values(), *settings["sensors"].values()]
     inputs = [Path(value) for value in named if isinstance(value, str)]
     check_outputs(out, [*data_files(options.data), options.keep, *inputs])
-    recipe = job.experiment_of(settings)
+    recipe = runner.experiment_of(settings)
     snapshots, _ = recipe.split(recipe.dataset.load_with_settings())
     layout = snapshots.readable.layout
     kept = options.keep and read_sensors(options.keep, layout)

@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from flowuq.experiment import config, job
+    from flowuq.experiment import config, runner
     from flowuq.experiment.overrides import key_of, quoted, refuse
 
     overrides = options.overrides
@@ -31,7 +31,7 @@ def run(options: argparse.Namespace) -> None:
         settings, _ = config.compose(["hydra.run.dir=''", *overrides], options.config_dir)
         print(config.as_yaml(settings), end="")
     elif options.multirun:
-        from flowuq.experiment.sweep.run import sweep
+        from flowuq.experiment.sweep.driver import sweep
 
         sweep(overrides, options.config_dir, options.dry_run)
     else:
@@ -39,6 +39,6 @@ def run(options: argparse.Namespace) -> None:
         refuse(overrides, r"sweep[.=]|hydra[./](launcher|sweep\.)", advice)
         settings, labels = config.compose(overrides, options.config_dir)
         if options.dry_run:
-            job.experiment_of(settings)
+            runner.experiment_of(settings)
         else:
-            job.show(*job.train(settings, labels))
+            runner.show(*runner.train(settings, labels))

@@ -1,7 +1,6 @@
 """Turns plain settings into typed objects, and says what is wrong with those that do not fit."""
 
 import dataclasses
-import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from flowuq.errors import FlowUQError
 from flowuq.schema.settings import Settings
+from flowuq.schema.targets import imported
 
 
 def build(node: Any, key: str = "", schema: Any = None) -> Any:
@@ -20,7 +20,7 @@ def build(node: Any, key: str = "", schema: Any = None) -> Any:
         return node
     prefix = f"{key}." if key else ""
     if target := node.get("_target_"):
-        schema = _imported(target, prefix) if isinstance(target, str) else target
+        schema = imported(target, f"{prefix}_target_")
         if not (isinstance(schema, type) and issubclass(schema, Settings)):
             return dict(node)
     values = {name: build(value, f"{prefix}{name}") for name, value in node.items()}
@@ -31,15 +31,6 @@ def build(node: Any, key: str = "", schema: Any = None) -> Any:
         return TypeAdapter(schema).validate_python(values)
     except ValidationError as error:
         raise FlowUQError(_explained(error, prefix, values, schema)) from None
-
-
-def _imported(target: str, prefix: str) -> Any:
-    try:
-        return pkgutil.resolve_name(target)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise FlowUQError(
-            f"{prefix}_target_ is {target}, which does not import: {error}."
-        ) from None
 
 
 def _explained(error: ValidationError, prefix: str, values: dict[str, Any], schema: Any) -> str:

@@ -8,8 +8,8 @@ from pathlib import Path
 from flowuq.datamodules.airfoils.campaigns import paper_cases, xfoil_table
 from flowuq.datamodules.sources.airfoil_polars import PAPER_TABLE
 from flowuq.errors import FlowUQError
-from flowuq.experiment import config, job
-from flowuq.experiment.run import run
+from flowuq.experiment import config, runner
+from flowuq.experiment.protocol import train_and_score
 from flowuq.files.atomic import replacing
 from flowuq.inference.surrogate import load
 from flowuq.polars.prediction import SHIPPED_MODEL
@@ -25,7 +25,9 @@ def remake_model() -> None:
     settings, labels = config.compose(["experiment=shipped_polar"])
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "run"
-        metrics = run(job.experiment_of(settings), job.as_yaml(settings), out, labels)
+        metrics = train_and_score(
+            runner.experiment_of(settings), config.as_yaml(settings), out, labels
+        )
         load(out).save(SHIPPED_MODEL)
     for name, value in metrics.items():
         print(f"{name:<28}{value:.4g}")

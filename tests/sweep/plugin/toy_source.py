@@ -14,7 +14,7 @@ import xarray as xr
 
 from flowuq.datamodules.snapshots import Snapshots, Source
 from flowuq.datamodules.sources.cache import cached
-from flowuq.experiment import job
+from flowuq.experiment import runner
 
 
 def die(*_):
@@ -31,7 +31,7 @@ class Toy(Source):
 
     def load(self):
         if multiprocessing.parent_process() and not self.reports:
-            job.present = lambda *_: None  # drawing would take longer than all the rest
+            runner.present = lambda *_: None  # drawing would take longer than all the rest
         self.note("start")
         values = cached("toy", {"diary": str(self.diary)}, self.simulate)["u"]
         if not self.diary.with_name("mended").exists():
@@ -55,7 +55,7 @@ class Toy(Source):
             case "die":
                 die()
             case "die_once_saved":
-                job.present = die
+                runner.present = die
             case "kill_worker":
                 self.diary.with_name("mended").touch()
                 os.kill(multiprocessing.parent_process().pid, signal.SIGKILL)

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from flowuq.commands.console import note
 from flowuq.errors import FlowUQError
-from flowuq.experiment import config, job
+from flowuq.experiment import config, runner
 from flowuq.experiment.overrides import quoted
 from flowuq.experiment.sweep.fingerprints import data_paths, fingerprint
 from flowuq.experiment.sweep.request import Request, values_of
 from flowuq.files.run_folder import CLERICAL
 
 if TYPE_CHECKING:
-    from flowuq.experiment.run import Experiment
+    from flowuq.experiment.protocol import Experiment
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def validated(each: Job, runs_here: bool) -> "Experiment":
         # A cluster's login node need not have the GPUs that its jobs get.
         settings = settings | {"trainer": settings["trainer"] | {"accelerator": "cpu"}}
     try:
-        return job.experiment_of(settings)
+        return runner.experiment_of(settings)
     except FlowUQError as error:
         raise FlowUQError(f"With {each}: {error}" if each.swept else error) from None
 

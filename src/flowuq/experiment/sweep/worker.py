@@ -19,11 +19,11 @@ from hydra.core.utils import env_override
 from omegaconf import DictConfig
 
 from flowuq.errors import FlowUQError
-from flowuq.experiment.processes import end_with, thread_limits
 from flowuq.experiment.sweep.devices import Shares
 from flowuq.experiment.sweep.fingerprints import fingerprint
 from flowuq.experiment.sweep.folder import SweepFolder
 from flowuq.experiment.sweep.jobs import Job, Outcome
+from flowuq.experiment.sweep.processes import end_with, thread_limits
 from flowuq.files.run_folder import is_run
 
 if TYPE_CHECKING:
@@ -31,8 +31,12 @@ if TYPE_CHECKING:
 
     from flowuq.experiment.sweep.search import Search
 
-# The usual check for a GPU starts CUDA, which a forked process cannot then use.
-JOB_ENVIRONMENT = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+JOB_ENVIRONMENT = {
+    # The usual check for a GPU starts CUDA, which a forked process cannot then use.
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+    # The server imports W&B before any logger can say so.
+    "WANDB_ERROR_REPORTING": "false",
+}
 
 
 @dataclass(frozen=True)
@@ -119,8 +123,6 @@ def _child(
 ) -> None:
     _follow(parent)
     os.environ.update(environment)
-    # The job forks its own ranks. Lightning would expect Slurm to have started them.
-    os.environ.pop("SLURM_NTASKS", None)
     with folder.log(job.name).open("w") as log:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
@@ -135,7 +137,7 @@ def _child(
 def _train(job: Job, folder: SweepFolder, trial: "optuna.Trial | None") -> Outcome:
     import torch
 
-    from flowuq.experiment import job as jobs
+    from flowuq.experiment import runner
     from flowuq.experiment.tracking import SweepInfo
 
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
@@ -143,15 +145,17 @@ def _train(job: Job, folder: SweepFolder, trial: "optuna.Trial | None") -> Outco
     # The sweep has checked that any run in the job's folder is one to replace.
     settings = job.settings | {"overwrite": is_run(folder.path / job.name)}
     outcome = Outcome("ok")
-    if trial is None or not jobs.experiment_of(settings).model.is_prunable:
-        jobs.train(settings, job.labels, sweep)
+    experiment = runner.experiment_of(settings)
+    # Under DDP the networks train in other processes, which cannot end the trial.
+    if trial is None or not experiment.model.is_prunable or experiment.trainer.starts_processes:
+        runner.train(settings, job.labels, sweep)
     else:
         from optuna import TrialPruned
 
         from flowuq.experiment.sweep.pruning import Pruning
 
         try:
-            jobs.train(settings, job.labels, sweep, (Pruning(trial),))
+            runner.train(settings, job.labels, sweep, (Pruning(trial),))
         except TrialPruned as stop:
             outcome = Outcome("pruned", str(stop))
     for path, before in job.data.items():

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 from flowuq.commands.console import reported
 from flowuq.errors import FlowUQError
 from flowuq.experiment import config
-from flowuq.experiment.config import as_yaml
 from flowuq.experiment.overrides import PATH_KEY
 from flowuq.experiment.tracking import LightningLogger, Logger, SweepInfo, Tracker
 from flowuq.files.run_folder import adding_to, check_free, unfinished
 
 if TYPE_CHECKING:
     from flowuq.datamodules.tasks import Task
-    from flowuq.experiment.run import Experiment
+    from flowuq.experiment.protocol import Experiment
 
 
 def logger_of(settings: dict[str, Any]) -> Logger:
@@ -25,7 +24,7 @@ def logger_of(settings: dict[str, Any]) -> Logger:
 def experiment_of(settings: dict[str, Any]) -> "Experiment":
     """Checks every setting, and does no work."""
     logger_of(settings)
-    from flowuq.experiment.run import Experiment
+    from flowuq.experiment.protocol import Experiment
 
     own = {key: value for key, value in settings.items() if key not in ("out", "logger")}
     return config.build(own, schema=Experiment)
@@ -39,7 +38,7 @@ def train(
 ) -> tuple[Path, dict[str, float]]:
     """`callbacks` are Lightning's, for any networks that the model trains."""
     folder, experiment = Path(settings["out"]).expanduser(), experiment_of(settings)
-    from flowuq.experiment.run import run
+    from flowuq.experiment.protocol import train_and_score
 
     trainer = experiment.trainer.with_callbacks({f"own {i}": c for i, c in enumerate(callbacks)})
     experiment = replace(experiment, trainer=replace(trainer, folder=unfinished(folder)))
@@ -50,7 +49,7 @@ def train(
     check_free(folder, settings["overwrite"])
     _check_inputs_survive(settings, folder)
     with logger_of(settings).tracking(folder, settings, labels, sweep) as tracker:
-        metrics = run(experiment, as_yaml(settings), folder, labels, tracker)
+        metrics = train_and_score(experiment, config.as_yaml(settings), folder, labels, tracker)
         with adding_to(folder):
             present(folder, experiment.task, tracker)
     return folder, metrics

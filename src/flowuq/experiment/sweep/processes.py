@@ -1,4 +1,4 @@
-"""What the helper processes of sweeps and of distributed training have in common."""
+"""Holds a sweep's processes to their share of the cores, and ends them with the sweep."""
 
 import os
 import threading

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from flowuq.commands.console import note, progress
 from flowuq.errors import FlowUQError
-from flowuq.experiment.job import logger_of
+from flowuq.experiment.runner import logger_of
 from flowuq.experiment.sweep.folder import SweepFolder
 from flowuq.experiment.sweep.grid import Grid
 from flowuq.experiment.sweep.jobs import Job, validated
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 EVERY_JOB_IMPORTS = (
     "flowuq.experiment.sweep.worker",
-    "flowuq.experiment.run",
+    "flowuq.experiment.protocol",
     "flowuq.report",
     "matplotlib.backends.backend_agg",
     "netCDF4",
@@ -94,7 +94,10 @@ def _search(request: Request, folder: SweepFolder) -> "Search | None":
 def _checked(jobs: Sequence[Job], runs_here: bool) -> list[str]:
     """Validate the jobs, and name the modules that are worth importing once for all of them."""
     models = [validated(job, runs_here).model for job in jobs]
-    return [*EVERY_JOB_IMPORTS, *sorted({name for each in models for name in each.slow_imports})]
+    slow = {name for each in models for name in each.slow_imports}
+    if any(job.settings["logger"].get("mode") in ("offline", "online") for job in jobs):
+        slow.add("wandb")
+    return [*EVERY_JOB_IMPORTS, *sorted(slow)]
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""One run: load, split, train, score, and write the run folder."""
+"""What every run does with its data: load, split, train, score, and write the run folder."""
 
 import json
 import math
@@ -30,7 +30,7 @@ class Experiment(Recipe):
             raise FlowUQError(f"This dataset has no field for sensors to read. Use task={task}.")
 
 
-def run(
+def train_and_score(
     experiment: Experiment,
     config_text: str,
     out: Path,
