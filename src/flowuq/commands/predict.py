@@ -22,7 +22,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="TABLE",
         help="values measured anywhere: a table of time, the coordinates and value",
     )
-    parser.add_argument("-o", "--out", type=Path, required=True, help="the NetCDF file to write")
+    parser.add_argument(
+        "-o",
+        "--out",
+        type=Path,
+        required=True,
+        help="the file to write: .nc, or .pvd or .vtu for VTK",
+    )
+    parser.add_argument("--cf", action="store_true", help="keep strictly to the CF conventions")
     parser.add_argument(
         "--noise",
         type=noise_option,
@@ -70,11 +77,11 @@ def import_modules(modules: list[str]) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from flowuq.inference.results import PREDICTION
+    from flowuq.inference.destination import check_destination
     from flowuq.inference.surrogate import load
 
     tables = filter(None, (options.readings, options.observations))
-    PREDICTION.check(options.out, [*tables, *training_files(options.model)])
+    check_destination(options.out, [*tables, *training_files(options.model)])
     import_modules(options.modules)
     field = load(options.model).predict(
         options.readings,
@@ -83,5 +90,6 @@ def run(options: argparse.Namespace) -> None:
         options.samples,
         options.out,
         options.observations,
+        cf=options.cf,
     )
     print(f"Wrote {len(field['outside_training'])} rows to {options.out}")

@@ -17,10 +17,11 @@ from flowuq.errors import FlowUQError
 from flowuq.inference import storage
 from flowuq.inference.assimilation import Correction
 from flowuq.inference.conditioning import Conditioner
+from flowuq.inference.destination import results_for
 from flowuq.inference.given import NoiseLike, ReadingsLike, as_series, check_options
 from flowuq.inference.history import Checked, History
 from flowuq.inference.observing import prepared
-from flowuq.inference.results import OutputLayout, Results, ResultsFile
+from flowuq.inference.results import OutputLayout
 from flowuq.inference.stream import Stream
 from flowuq.models.base import Predictor
 from flowuq.models.climatology import ClimatologyPredictor
@@ -98,12 +99,14 @@ class Surrogate:
         samples: int = 0,
         out: str | Path | None = None,
         observations: ObservationsLike | None = None,
+        cf: bool = False,
     ) -> xr.Dataset:
         """The field for each row of `readings`: a CSV file, a table, or (rows, sensors) numbers.
 
         `level` is the probability between `lower` and `upper`; None leaves both out. `noise` is the
         readings' standard deviation in their units, one for all or by sensor name. With `out`, the
-        result is streamed to that NetCDF file and returned lazily.
+        result is streamed to that NetCDF file and returned lazily; `cf` keeps it strictly to the CF
+        conventions. A .pvd or .vtu file gets the fields as VTK, and they are not returned.
 
         `observations` is a file or table of `time`, the coordinates and `value`, measured anywhere.
         With them, the result has every step from the first time to the last.
@@ -112,7 +115,9 @@ class Surrogate:
         series, correction = prepared(self, readings, observations, noise)
         checked = self.checked(series, noise)
         layout = (self.shape, len(series), series.time, level, samples)
-        with Results(*layout) if out is None else ResultsFile(Path(out), *layout) as results:
+        results = results_for(out, *layout, cf=cf)
+        results.add_parameters(self.parameter_names, series.parameters)
+        with results:
             for rows, prediction in self.predictions(checked, None, samples, None, correction):
                 results.add(rows, prediction, checked.outside[rows])
                 del prediction  # so that the next one takes its place in the processor's cache
