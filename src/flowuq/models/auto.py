@@ -1,11 +1,14 @@
 """`model=auto`: kernel models and networks together, weighted on held-out blocks."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
+from pydantic import NonNegativeFloat
 
 from flowuq.commands.console import note
 from flowuq.datamodules.problem import Problem
+from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit, Model
 from flowuq.models.linear.gp import GaussianProcess
 from flowuq.models.linear.weighting import Candidate, fit_blend
@@ -16,10 +19,6 @@ from flowuq.models.symmetry.model import Symmetric
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.trainer import Trainer
 
-# Networks do not get below this held-out error, as a share of the fluctuation.
-NETWORKS_REACH = 0.005
-# Nor do they bring the kernel models' CRPS down to this share of it.
-NETWORKS_GAIN = 0.4
 COMPARED_VALUES = 2**21
 
 
@@ -28,49 +27,57 @@ class Auto(Model):
     kernel: GaussianProcess
     network: Network
     symmetric: Symmetric
+    network_floor: NonNegativeFloat
+    network_reach: NonNegativeFloat
 
     slow_imports = Network.slow_imports
+
+    def __post_init__(self) -> None:
+        if (self.network.head, self.network.hold_out) != ("reduced", "rotate"):
+            raise FlowUQError(
+                "model=auto blends networks of POD coefficients that each leave out a block. For "
+                "another model.network.head or hold_out, use model=ensemble."
+            )
 
     def fit(self, problem: Problem, trainer: Trainer) -> Fit:
         reduction = reduce(problem, self.kernel.rank, trainer.device)
         candidates = self.kernel.candidates(problem, reduction, trainer.device)
+        blend = partial(fit_blend, problem, reduction, settings=self.kernel.blending)
+
+        def with_networks() -> Fit:
+            networks, curves = self._networks(problem, trainer, reduction, candidates)
+            return replace(blend(candidates + networks), curves=curves)
+
         if obstacle := self.symmetric.obstacle(problem):
             if problem.snapshots.symmetries:
                 note(f"The declared symmetries go unused, since their model {obstacle}.")
-            return self._blend(problem, trainer, reduction, candidates)
+            return with_networks()
         symmetric = self.symmetric.fit(problem, trainer)
         score = _held_out_crps(problem, symmetric)
-        if score < NETWORKS_GAIN * _held_out_crps(
-            problem, fit_blend(problem, reduction, candidates)
-        ):
+        if score < self.network_reach * _held_out_crps(problem, blend(candidates)):
             return symmetric
-        blend = self._blend(problem, trainer, reduction, candidates)
-        return symmetric if score < _held_out_crps(problem, blend) else blend
+        blended = with_networks()
+        return symmetric if score < _held_out_crps(problem, blended) else blended
 
-    def _blend(
-        self, problem: Problem, trainer: Trainer, reduction: Reduction, candidates: list[Candidate]
-    ) -> Fit:
+    def _networks(
+        self, problem: Problem, trainer: Trainer, reduction: Reduction, kernels: list[Candidate]
+    ) -> tuple[list[Candidate], dict[str, list[float]]]:
+        """One more candidate with its losses by epoch, unless the kernel models leave no room."""
         truth = reduction.coefficients.flatten(1)
-        rows = problem.depth >= max(candidate.expert.lags for candidate in candidates)
-        errors = torch.stack([(c.held_out - truth)[rows].norm() for c in candidates])
-        if errors.min() < NETWORKS_REACH * truth[rows].norm():
-            return fit_blend(problem, reduction, candidates)
-
-        members = max(self.network.members, len(problem.held))
-        history = min(self.network.history, candidates[int(errors.argmin())].expert.lags - 1)
+        rows = problem.depth >= max(candidate.expert.lags for candidate in kernels)
+        errors = torch.stack([(each.held_out - truth)[rows].norm() for each in kernels])
+        if errors.min() < self.network_floor * truth[rows].norm():
+            return [], {}
         network = replace(
             self.network,
             rank=reduction.rank,
-            history=history,
-            members=members,
-            head="reduced",
-            hold_out="rotate",
+            history=min(self.network.history, kernels[int(errors.argmin())].expert.lags - 1),
+            members=max(self.network.members, len(problem.held)),
         )
         trained = network.fit_folds(problem, trainer, full_histories=True)
         expert = NetworkExpert(trained.predictor.lags, replace(trained.predictor, basis=None))
         held_out = trained.held_out(torch.arange(len(truth))).mean.double()
-        candidates.append(Candidate("networks", expert, held_out))
-        return replace(fit_blend(problem, reduction, candidates), curves=trained.curves)
+        return [Candidate("networks", expert, held_out)], trained.curves
 
 
 def _held_out_crps(problem: Problem, fit: Fit) -> float:

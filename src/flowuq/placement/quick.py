@@ -12,10 +12,21 @@ from flowuq.datamodules.sensors import Sensors
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.split import Split
 from flowuq.models.linear.gp import GaussianProcess
+from flowuq.models.linear.weighting import Blending
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.trainer import Trainer
 
-MODEL = GaussianProcess(rank=64, widths=(4.0,), centres=128, recency=0.0)
+MODEL = GaussianProcess(
+    rank=64,
+    widths=(4.0,),
+    centres=128,
+    recency=0.0,
+    windows=(2, 4),
+    history_gain=0.9,
+    kalman_modes=64,
+    kalman_ridges=(1e-4, 1e-3),
+    blending=Blending(evenness=0.01, least_weight=0.03, rank_tolerance=1e-3, drift=0),
+)
 MOST_HISTORY = 11
 MOST_ERRORS = 2**26
 

@@ -10,12 +10,13 @@ from flowuq.datamodules.problem import Problem
 from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit, Model
 from flowuq.models.linear.experts import LinearExpert
-from flowuq.models.linear.weighting import Candidate, fit_blend
+from flowuq.models.linear.weighting import Blending, Candidate, fit_blend
 from flowuq.models.reduced import Reduction, reduce
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.trainer import Trainer
 
 MOST_SCORED_ROWS = 512
+AS_IT_IS = Blending(evenness=1, least_weight=0, rank_tolerance=0, drift=0)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class GappyPOD(Model):
         # Errors on the training rows shape the bands. They flatter, as the basis has seen those
         # rows, so the bands' size is left to the framework's cross-validation.
         candidate = Candidate("least squares", expert, expert(problem.held_out_inputs))
-        blend = fit_blend(problem, reduce(problem, rank, trainer.device), [candidate], rank)
+        blend = fit_blend(problem, reduce(problem, rank, trainer.device), [candidate], AS_IT_IS)
         return Fit(blend.predictor, choices={"rank": rank})
 
     def least_squares(self, problem: Problem, trainer: Trainer) -> tuple[LinearExpert, int]:

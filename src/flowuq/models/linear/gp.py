@@ -10,11 +10,9 @@ from flowuq.datamodules.problem import Problem
 from flowuq.models.base import Fit, Model
 from flowuq.models.linear.kalman import kalman_candidates
 from flowuq.models.linear.ridge import ridge_candidates
-from flowuq.models.linear.weighting import Candidate, fit_blend
+from flowuq.models.linear.weighting import Blending, Candidate, fit_blend
 from flowuq.models.reduced import Reduction, reduce
 from flowuq.trainer import Trainer
-
-NOISE_AVERAGING = 0.9
 
 
 def longest_history(problem: Problem) -> int:
@@ -28,14 +26,20 @@ class GaussianProcess(Model):
     widths: tuple[PositiveFloat, ...]
     centres: PositiveInt
     recency: NonNegativeFloat
+    windows: tuple[PositiveInt, ...]
+    history_gain: NonNegativeFloat
+    kalman_modes: PositiveInt
+    kalman_ridges: tuple[PositiveFloat, ...]
+    blending: Blending
 
     def fit(self, problem: Problem, trainer: Trainer) -> Fit:
         reduction = reduce(problem, self.rank, trainer.device)
-        return fit_blend(problem, reduction, self.candidates(problem, reduction, trainer.device))
+        candidates = self.candidates(problem, reduction, trainer.device)
+        return fit_blend(problem, reduction, candidates, self.blending)
 
     def candidates(self, problem: Problem, reduction: Reduction, device: str) -> list[Candidate]:
         longest = longest_history(problem)
-        ladder = sorted({1, *(lags for lags in (2, 4, 12, 32) if 1.4 * lags < longest), longest})
+        ladder = sorted({1, *(lags for lags in self.windows if 1.4 * lags < longest), longest})
         truth, rows = reduction.coefficients.flatten(1), problem.depth >= longest
         found: list[Candidate] = []
         widths, best = self.widths, math.inf
@@ -51,12 +55,14 @@ class GaussianProcess(Model):
             for count, lags in enumerate(ladder, 1):
                 errors = attempt(lags, fades=True)
                 # History that still pays this well is averaging noise, which fading would waste.
-                if lags > 4 and min(errors) < NOISE_AVERAGING * best:
+                if lags > 4 and min(errors) < self.history_gain * best:
                     attempt(lags, fades=False)
-                elif lags > 1 and min(errors) > NOISE_AVERAGING * best and widths:
+                elif lags > 1 and min(errors) > self.history_gain * best and widths:
                     widths = (widths[errors.index(min(errors[1:]), 1) - 1],)
                 best = min(best, *errors)
                 done(count)
         if longest > 1 and problem.examples.steps is None:
-            found += kalman_candidates(problem, reduction, ladder)
+            found += kalman_candidates(
+                problem, reduction, ladder, self.kalman_modes, self.kalman_ridges
+            )
         return found

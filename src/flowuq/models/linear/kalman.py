@@ -14,18 +14,15 @@ from flowuq.models.linear.experts import LinearExpert
 from flowuq.models.linear.weighting import Candidate
 from flowuq.models.reduced import Reduction
 
-MOST_MODES = 128
-RIDGES = (1e-4, 1e-3)
-"""On the one-step regression, as shares of the total variance."""
 RICCATI_ITERATIONS = 15
 
 
 def kalman_candidates(
-    problem: Problem, reduction: Reduction, ladder: list[int]
+    problem: Problem, reduction: Reduction, ladder: list[int], modes: int, ridges: tuple[float, ...]
 ) -> Iterator[Candidate]:
     """The steady filter, written as weights on the last readings, for each length in `ladder`."""
     coefficients, depth = reduction.coefficients[:, 0], problem.depth
-    modes = min(MOST_MODES, reduction.rank)
+    modes = min(modes, reduction.rank)
     readings = problem.inputs(1).windows[:, 0]
     unit = coefficients.var(0).sum().sqrt()
     # The sensors are part of the state, so that each may carry structure that the modes lack.
@@ -52,7 +49,7 @@ def kalman_candidates(
             for lags in ladder
         ]
 
-    for ridge in RIDGES:
+    for ridge in ridges:
         held_out = coefficients.new_empty(len(ladder), *coefficients.shape)
         for fitted, held in zip(problem.fitted, problem.held, strict=True):
             some = inputs[held]

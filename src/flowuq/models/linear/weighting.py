@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
@@ -14,16 +15,20 @@ from flowuq.models.linear.blend import BlendedExperts, Expert, HistoryBlend, wei
 from flowuq.models.reduced import LEAST_VARIANCE, Basis, Reduction
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.sampling import stratified_indices
-from flowuq.uncertainty.calibration import DRIFT_HORIZON
+from flowuq.schema.settings import Settings
 from flowuq.uncertainty.distribution import Distribution
 
-# Treats this share of each expert's error as its own, so that near-ties share the weight.
-EVENNESS = 0.01
-LEAST_WEIGHT = 0.03
-RANK_TOLERANCE = 1e-3
 MOST_ROWS = 4096
 ROUND_OFF = 1e-4
 STRETCHES = 10
+
+
+@dataclass(frozen=True)
+class Blending(Settings):
+    evenness: PositiveFloat
+    least_weight: NonNegativeFloat
+    rank_tolerance: NonNegativeFloat
+    drift: NonNegativeFloat
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +52,9 @@ def fit_blend(
     problem: Problem,
     reduction: Reduction,
     candidates: list[Candidate],
-    plain_rank: int | None = None,
+    settings: Blending,
 ) -> Fit:
-    """One blend for each length of history, of the candidates that need no more.
-
-    A baseline gives `plain_rank`: it keeps that many modes, and follows no drift.
-    """
+    """One blend for each length of history, of the candidates that need no more."""
     truth, depth = reduction.coefficients.flatten(1), problem.depth
     steps, ladder = problem.targets.steps, sorted({c.expert.lags for c in candidates})
     band = bands(steps, reduction.rank)
@@ -63,15 +65,15 @@ def fit_blend(
         rows = rows[stratified_indices(len(rows), MOST_ROWS)]
         weights[lags] = truth.new_zeros(len(candidates), len(band))
         errors = torch.stack([candidates[index].held_out[rows] for index in able]) - truth[rows]
-        weights[lags][able] = _weights(errors, band)
+        weights[lags][able] = _weights(errors, band, settings)
 
     top, rows = weights[ladder[-1]], depth >= ladder[-1]
     blended = torch.stack(
         [w * c.held_out[rows] for w, c in zip(top, candidates, strict=True) if w.any()]
     ).sum(0)
-    rank = plain_rank or (
-        reduction.rank if problem.modes else _useful_rank(blended, truth[rows], reduction)
-    )
+    rank = reduction.rank
+    if settings.rank_tolerance and not problem.modes:
+        rank = _useful_rank(blended, truth[rows], reduction, settings.rank_tolerance)
     basis, outputs = (
         reduction.basis(rank),
         torch.arange(len(band)).view(steps, -1)[:, :rank].flatten(),
@@ -101,7 +103,7 @@ def fit_blend(
                 float(apart.mean()),
             )
         )
-    drift = -_trend(errors).float() * DRIFT_HORIZON * (problem.in_time and not plain_rank)
+    drift = -_trend(errors).float() * settings.drift * problem.in_time
     some = problem.held_out_inputs[stratified_indices(len(depth), 64)]
     tolerance = ROUND_OFF * float(blends[-1].coefficient_std.norm())
     experts = tuple(_single_precision(c.expert, some, tolerance) for c in chosen)
@@ -147,7 +149,7 @@ def _field_std(errors: Tensor, basis: Basis) -> Tensor:
     return (variance + basis.leftover).sqrt().flatten()
 
 
-def _weights(errors: Tensor, band: Tensor) -> Tensor:
+def _weights(errors: Tensor, band: Tensor, settings: Blending) -> Tensor:
     """Non-negative weights, summing to one, with the least square error in each band.
 
     `errors` is (experts, rows, outputs), and the result (experts, outputs).
@@ -159,21 +161,21 @@ def _weights(errors: Tensor, band: Tensor) -> Tensor:
         part = errors[..., band == index].flatten(1)
         size = part.norm(dim=1) + 1e-150
         part = part / size[:, None]
-        root = np.linalg.cholesky((part @ part.T).numpy() + EVENNESS * np.eye(len(part)))
+        root = np.linalg.cholesky((part @ part.T).numpy() + settings.evenness * np.eye(len(part)))
         # min wᵀGw with Σw = 1 is a multiple of the minimiser of wᵀGw − 2Σw.
         scaled = nnls(root.T, np.linalg.solve(root, (size.min() / size).numpy()), maxiter=1000)[0]
         best = torch.from_numpy(scaled) * (size.min() / size)
-        best[best < min(LEAST_WEIGHT * best.sum(), best.max())] = 0
+        best[best < min(settings.least_weight * best.sum(), best.max())] = 0
         weights[:, band == index] = (best / best.sum())[:, None]
     return weights
 
 
-def _useful_rank(predicted: Tensor, truth: Tensor, reduction: Reduction) -> int:
+def _useful_rank(predicted: Tensor, truth: Tensor, reduction: Reduction, tolerance: float) -> int:
     """The fewest modes whose held-out predictions leave out next to nothing beside the error."""
     energy = predicted.square().view(-1, reduction.rank).mean(0)
     error = (predicted - truth).square().view(-1, reduction.rank).mean(0).sum()
     dropped = energy.flip(0).cumsum(0).flip(0)
-    return max(1, int((dropped > RANK_TOLERANCE * (error + reduction.pod.leftover.sum())).sum()))
+    return max(1, int((dropped > tolerance * (error + reduction.pod.leftover.sum())).sum()))
 
 
 def _choices(blend: HistoryBlend, chosen: list[Candidate], rank: int) -> dict[str, Any]:

@@ -21,18 +21,14 @@ from flowuq.uncertainty.distribution import Distribution
 
 if TYPE_CHECKING:
     from flowuq.datamodules.problem import Problem
+    from flowuq.models.symmetry.model import Symmetric
 
-LAGS = (1, 4, 8, 16, 32)
 MOST_READINGS = 256
 """In a window of more than one lag."""
 MOST_VALUES = 2**25
 """In the training fields that are clustered, and in the templates' modes."""
 FEWEST_ROWS = 32
 TRIAL_VALUES = 2**19
-WORTHWHILE = 0.95
-"""More templates or more history must bring the held-out CRPS down to this share."""
-GOOD_ENOUGH = 5e-4
-"""A held-out CRPS, as a share of the rms fluctuation, at which the search stops."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,21 +153,21 @@ class Trial:
         return float(torch.stack(scores).nanmean())
 
 
-def fit_templates(problem: "Problem", canvas: Canvas, most: int, rank: int) -> Fit:
+def fit_templates(problem: "Problem", canvas: Canvas, settings: "Symmetric") -> Fit:
     """Lengthen the history while that pays, each time with the best number of templates."""
-    ladder = [lags for lags in LAGS if lags == 1 or _can_afford(problem, canvas, lags)]
+    ladder = [1, *(lags for lags in settings.windows if _can_afford(problem, canvas, lags))]
     best, chosen = math.inf, None
     with progress("Aligning snapshots", len(ladder)) as done:
         for tried, lags in enumerate(ladder, 1):
             improved = False
-            for trial in _trials(problem, canvas, lags, most, rank):
+            for trial in _trials(problem, canvas, lags, settings.templates, settings.rank):
                 # With history, start from half as many templates as did best without.
                 if chosen and not improved and 2 * trial.count < chosen.count:
                     continue
                 score = trial.score()
-                if chosen is None or score < WORTHWHILE * best:
+                if chosen is None or score < settings.worthwhile * best:
                     best, chosen, improved = score, trial, True
-                if best < GOOD_ENOUGH:
+                if best < settings.good_enough:
                     return _fit(trial)
             done(tried)
             if not improved:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from flowuq.datamodules.problem import Problem
 from flowuq.errors import FlowUQError
@@ -26,6 +26,9 @@ MOST_TARGET_VALUES = 2 * MOST_VALUES // FEWEST_ROWS
 class Symmetric(Model):
     templates: Annotated[int, Field(ge=1, le=256)]
     rank: Annotated[int, Field(ge=1, le=128)]
+    windows: tuple[PositiveInt, ...]
+    worthwhile: PositiveFloat
+    good_enough: NonNegativeFloat
     shapes: GaussianProcess
 
     @staticmethod
@@ -62,7 +65,7 @@ class Symmetric(Model):
             raise FlowUQError(f"model=symmetric {obstacle}, or choose model=auto.")
         canvas = Canvas.of(problem)
         if problem.sensors.names:
-            fit = fit_templates(problem, canvas, self.templates, self.rank)
+            fit = fit_templates(problem, canvas, self)
         else:
             fit = fit_moving_frame(problem, canvas, self.shapes, trainer)
         if problem.modes:
