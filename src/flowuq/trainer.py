@@ -92,15 +92,20 @@ class Trainer(Settings):
 
     @property
     def _uses_cuda(self) -> bool:
+        if self.accelerator != "auto":
+            return self.accelerator in ("gpu", "cuda")
         # Counting the GPUs, unlike `is_available`, leaves CUDA fit to be forked.
-        if self.accelerator == "auto":
-            return torch.cuda.device_count() > 0
-        return self.accelerator in ("gpu", "cuda")
+        may_fork = self.devices != 1 or self.strategy or self.num_nodes
+        return torch.cuda.device_count() > 0 if may_fork else torch.cuda.is_available()
 
     @property
     def device(self) -> str:
         """Where POD and kernel algebra run. A process that has used CUDA cannot be forked."""
-        return "cuda" if self._uses_cuda and not self.starts_processes else "cpu"
+        if not self._uses_cuda or self.starts_processes:
+            return "cpu"
+        rank = os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID", 0)
+        index = int(rank) if self.is_launched else 0
+        return f"cuda:{self.devices[index] if isinstance(self.devices, tuple) else index}"
 
     @property
     def device_count(self) -> int:

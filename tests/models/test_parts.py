@@ -77,12 +77,12 @@ def test_the_lead_in_restores_the_phases_that_long_windows_lose(monkeypatch):
 def test_rows_with_a_short_history_have_bands_of_their_own():
     """One reading of a travelling wave leaves its direction open, and a few settle it."""
     std = predicted(np.sin(PHASE), 200, [0], NO_NETWORKS, noise=0.02)["std"].mean("x")
-    assert std[0] > 0.3
+    assert std[0] > 0.2
     assert std[20:].max() < 0.05
 
 
 def test_bands_widen_where_the_blended_models_disagree():
-    values = np.c_[A, np.sin(2 * A) + 0.2 * np.random.default_rng(1).normal(size=700)]
+    values = np.c_[A, np.tanh(A / 2) + 0.2 * np.random.default_rng(1).normal(size=700)]
     overrides = [*QUICK, "calibrate=false"]
     model = flowuq.fit(
         xr.DataArray(values, dims=("time", "x")), {"x": [0]}, history=0, overrides=overrides

@@ -82,6 +82,7 @@ def users_files(tmp_path, monkeypatch, make_flow):
     """Every file that the manual takes a reader to have."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
     flow = make_flow(40).fillna(10)
     for name in ("flow.nc", "wave.nc"):
         flow.to_netcdf(name)
