@@ -170,13 +170,15 @@ class _Suspect:
         jump, step, real = self._border(rows, columns, [value, *others])
         count, scattered = self.by_row.sum(), self._is_scattered(rows, columns)
         apart = jump > 0.01 * abs(value) and jump > APART_ALONE * step
-        if not real.size or not (apart or (scattered and count >= 2 * COMMONER)):
-            return False
-        company, nearest, low, high = self._company(others)
         if not _looks_like_code(value):
             # Levels such as the 0 and 1 of a phase are real. Only a scatter of strays is not.
-            strays = jump > APART * step > 0 and nearest > (high - low) / 4
-            return scattered and strays and len(np.unique(real)) > 10
+            if not (scattered and jump > APART * step and len(np.unique(real)) > 10):
+                return False
+            _, nearest, low, high = self._company(others)
+            return nearest > (high - low) / 4
+        if not real.size or not (apart or (scattered and count >= 2 * COMMONER)):
+            return False
+        company, _, low, high = self._company(others)
         if scattered and low < value < high and count > 2 * COMMONER * company > 0:
             return True  # no sensor saturates in the middle of its range
         if not apart or count <= COMMONER * company or (company and jump < APART_UNSURE * step):

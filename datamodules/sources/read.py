@@ -10,7 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from flowuq.datamodules.readers import tables
-from flowuq.datamodules.readers.fields import Undecided
+from flowuq.datamodules.readers.fields import Undecided, data_files
+from flowuq.datamodules.readers.fields.formats import format_of
 from flowuq.datamodules.readers.log import Log
 from flowuq.datamodules.snapshots import Snapshots, Symmetries
 from flowuq.datamodules.sources.file import File
@@ -85,5 +86,8 @@ def read_snapshots(
             return replace(source, variable=every).load(asked_as), every
         except Undecided as next_question:
             raise question if next_question.key == "variable" else next_question from None
-        except FlowUQError:  # they do not go together, so one has to be chosen
+        except FlowUQError:
+            # The columns of a table go together, but arrays need not: then one has to be chosen.
+            if format_of(data_files(path)[0]).frames:
+                raise
             raise question from None

@@ -11,6 +11,7 @@ import scipy.io
 import xarray as xr
 
 import flowuq
+from flowuq.datamodules.readers.fields import Choices, read_fields
 
 U = 20 + np.random.default_rng(2).random((6, 4, 5))
 T, Y, X = np.arange(6) / 2, np.arange(4) * 0.25, np.arange(5) * 2.0
@@ -106,8 +107,6 @@ def test_coordinates_that_the_file_names():
 
 
 def axes(path):
-    from flowuq.datamodules.readers.fields import Choices, read_fields
-
     return read_fields(path, Choices()).layout.axes
 
 
@@ -163,6 +162,7 @@ def test_runs_of_published_layouts(write):
     np.testing.assert_array_equal(data.trajectory, np.arange(4).repeat(6))
     np.testing.assert_array_equal(data.time, np.tile(T, 4))
     np.testing.assert_array_equal(data.x, X[:4])
+    np.testing.assert_array_equal(read(data).trajectory, data.trajectory)
     if write is the_well:
         np.testing.assert_array_equal(data["D:2"], 3 * data.u)
 

@@ -102,9 +102,12 @@ def test_points_that_paraview_could_not_sample(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("version", ["2.0", "3.0"])
-def test_xdmf(tmp_path, version):
-    mesh, grids = image(0).cast_to_unstructured_grid().triangulate(), ""
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_xdmf_with_a_series_for_each_variable(tmp_path, scheme, order):
+    """meshio puts the mesh last. FEniCS puts it first, and writes the namespace with https."""
+    (tmp_path := tmp_path / "run [2], été").mkdir()
+    mesh = image(0).cast_to_unstructured_grid().triangulate()
 
     def item(array):
         name = f"data{len(file)}"
@@ -117,22 +120,41 @@ def test_xdmf(tmp_path, version):
         )
 
     with h5py.File(tmp_path / "out.h5", "w") as file:
-        shape = (
-            f'<Geometry GeometryType="XY">{item(mesh.points[:, :2])}</Geometry>'
+        grids = [
+            f'<Grid Name="mesh"><Geometry GeometryType="XY">{item(mesh.points[:, :2])}</Geometry>'
             f'<Topology TopologyType="Triangle" NumberOfElements="{mesh.n_cells}">'
-            f"{item(mesh.cell_connectivity.reshape(-1, 3).astype(np.int64))}</Topology>"
-        )
-        for time in TIMES:
-            values = item(truth(*mesh.points.T[:2], time))
-            grids += f'<Grid>{shape}<Time Value="{time}"/>'
-            grids += f'<Attribute Name="p" Center="Node">{values}</Attribute></Grid>'
+            f"{item(mesh.cell_connectivity.reshape(-1, 3).astype(np.int64))}</Topology></Grid>"
+        ]
+        shape = "//Grid[@Name='mesh']/*[self::Topology or self::Geometry]"
+        for name, sign in ("p", 1), ("q", -1):
+            steps = "".join(
+                f'<Grid><xi:include xpointer="xpointer({shape})"/>'
+                f'<Time Value="{time}"/><Attribute Name="{name}" Center="Node">'
+                f"{item(sign * truth(*mesh.points.T[:2], time))}</Attribute></Grid>"
+                for time in TIMES
+            )
+            grids.append(f'<Grid GridType="Collection" CollectionType="Temporal">{steps}</Grid>')
     (tmp_path / "out.xdmf").write_text(
-        f'<Xdmf Version="{version}"><Domain><Grid GridType="Collection" '
-        f'CollectionType="Temporal">{grids}</Grid></Domain></Xdmf>'
+        f'<Xdmf Version="3.0" xmlns:xi="{scheme}://www.w3.org/2001/XInclude">'
+        f"<Domain>{''.join(grids[::order])}</Domain></Xdmf>"
     )
+    both = flowuq.read(tmp_path)
+    np.testing.assert_array_equal(both.q, -both.p)
     check(tmp_path, "p", (4, 5))
     with pytest.raises(flowuq.FlowUQError, match=r"XDMF .* usually out\.xdmf"):
         flowuq.read(tmp_path / "out.h5")
+
+
+def test_vtkhdf_with_steps(tmp_path):
+    with h5py.File(tmp_path / "f.hdf", "w") as file:
+        root = file.create_group("VTKHDF")
+        root.attrs.update(Version=(2, 0), Type=np.bytes_("ImageData"), Origin=np.zeros(3))
+        root.attrs.update(WholeExtent=(0, 4, 0, 3, 0, 0), Spacing=(0.1, 0.3, 1))
+        root.attrs["Direction"] = np.eye(3).ravel()
+        root["PointData/p"] = [image(time)["p"].reshape(4, 5) for time in TIMES]
+        root.update({"Steps/Values": TIMES, "Steps/PointDataOffsets/p": [0, 1, 2]})
+        root["Steps"].attrs["NSteps"] = 3
+    check(tmp_path, "p", (4, 5))
 
 
 def test_ensight_gold(tmp_path):

@@ -85,6 +85,10 @@ def test_zeros_of_other_programs_are_values(tmp_path):
     np.testing.assert_array_equal(data.u.values.ravel(), ZEROED)
 
 
+def test_a_t_that_differs_from_point_to_point_is_no_time(tmp_path):
+    np.testing.assert_array_equal(read(tmp_path, "x y t\n" + rows(X, Y, U)).t.values.ravel(), U)
+
+
 def test_davis_with_commas_for_both_is_refused(tmp_path):
     with pytest.raises(flowuq.FlowUQError, match="8 cells"):
         read(tmp_path, DAVIS + rows(X, Y, U, 0.5, separator=",").replace(".", ","))

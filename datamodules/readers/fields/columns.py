@@ -38,7 +38,7 @@ class Columns:
     @classmethod
     def of(cls, frame: Frame, choices: Choices, origin: str) -> "Columns":
         headings = _headings(frame.table)
-        clocks = [name for name in headings if names.is_time_name(name) and not frame.axes]
+        clocks = [name for name in headings if _is_clock(frame, name, headings[name])]
         clocks.sort(key=lambda name: name.casefold() != "time")
         if choices.time_dim is not None:
             clocks = variables.matches(str(choices.time_dim), list(headings)) or clocks
@@ -107,6 +107,14 @@ class Columns:
         return (good if rule(np.zeros(1))[0] else ~good).astype(float)
 
 
+def _is_clock(frame: Frame, name: str, heading: str) -> bool:
+    """Whether a column holds times. A `t` that differs from point to point is a temperature."""
+    if frame.axes or not names.is_time_name(name):
+        return False
+    distinct = len(pd.unique(frame.table[heading].to_numpy().ravel()))
+    return name.casefold() == "time" or (frame.time is None and 2 * distinct <= len(frame.table))
+
+
 def _headings(table: pd.DataFrame) -> dict[str, str]:
     """Each heading by its name. Of two with one name, the lesser is known with its unit."""
     split = {str(column): _split(str(column)) for column in table.columns}
@@ -141,6 +149,7 @@ def _located(
             name
             for name in named
             if ranks[name] == max(ranks[other] for other in named if kinds[other] == kinds[name])
+            and name == _split(headings[name])[0]
         ]
         located.sort(key=lambda name: str(coordinates.axis_name(name)))
     distinct = {coordinates.axis_name(name) or name for name in located}

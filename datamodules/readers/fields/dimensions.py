@@ -1,8 +1,10 @@
 """What each dimension of a field is: time, a set of runs, components or space."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -134,11 +136,22 @@ def _pieces(
             "trajectories",
             [axis],
         )
+    each_run = _runs(field, runs, time_dim)
     field, axes = locating.located(field, space, places)
     for name, part in parts.items():
-        for run, index in enumerate(np.ndindex(*(field.sizes[dim] for dim in runs))):
-            array = field.isel(part | dict(zip(runs, index, strict=True)))
-            yield Piece(name, array, time_dim, time, axes, run, origin)
+        for run, index in enumerate(each_run):
+            own = time if time is None else time[index.get(str(time_dim), slice(None))]
+            yield Piece(name, field.isel(part | index), time_dim, own, axes, run, origin)
+
+
+def _runs(field: xr.DataArray, dims: list[str], time_dim: str | None) -> list[dict[str, Any]]:
+    """Each run's index: along `dims`, or along time where a `trajectory` coordinate changes."""
+    labels = field.coords.get("trajectory")
+    if time_dim and not dims and labels is not None and labels.dims == (time_dim,):
+        starts = np.flatnonzero(labels.values[1:] != labels.values[:-1]) + 1
+        return [{time_dim: slice(*ends)} for ends in itertools.pairwise([0, *starts, None])]
+    indices = np.ndindex(*(field.sizes[dim] for dim in dims))
+    return [dict(zip(dims, index, strict=True)) for index in indices]
 
 
 def _time_dimension(

@@ -18,7 +18,7 @@ from flowuq.datamodules.readers.tables import listed, split_unit
 class Frame:
     table: pd.DataFrame
     time: float | None = None
-    """From outside the table. A column of times overrules it, and may hold many steps."""
+    """From outside the table. A `time` column overrules it, and may hold many steps."""
     siblings: int = 1
     """How many frames its file holds."""
     axes: tuple[str, ...] = ()

@@ -10,7 +10,13 @@ import numpy as np
 
 from flowuq.commands.console import note
 from flowuq.datamodules import times
-from flowuq.datamodules.readers.fields.formats import BY_ENDING, TEXT, format_of, is_store, meshes
+from flowuq.datamodules.readers.fields.formats import (
+    BY_ENDING,
+    TEXT,
+    format_of,
+    is_store,
+    mesh_files,
+)
 from flowuq.datamodules.readers.tables import listed
 from flowuq.errors import FlowUQError
 
@@ -21,7 +27,7 @@ _DECIMAL = r"\d+(?:\.\d+)?(?:e[+-]\d+)?"
 def data_files(path: str | Path) -> list[Path]:
     """The files of a file, folder or glob, in natural order: 2 before 10."""
     path = Path(path).expanduser()
-    if path.is_dir() and (path / meshes.OPENFOAM_MARK).is_file():
+    if path.is_dir() and (path / mesh_files.OPENFOAM_MARK).is_file():
         # Exports that lie in a case's own folder are what the user means.
         exports = [group for group in _groups(_known(path)).values() if len(group) > 1]
         return _in_order(_series_in(path)) if exports else [path]
@@ -40,7 +46,7 @@ def note_left_out(path: str | Path, files: Sequence[Path]) -> None:
     """Name the data files of a folder that are not in its series."""
     folder = Path(path).expanduser()
     is_series = folder.is_dir() and len(files) > 1
-    if not is_series or any(files[0].suffix.lower() in endings for endings in meshes.INDEXES):
+    if not is_series or any(files[0].suffix.lower() in endings for endings in mesh_files.INDEXES):
         return
     if others := sorted(file.name for file in set(_known(folder)) - set(files)):
         note(f"{folder}: read {len(files)} files, not {listed(others)}.")
@@ -116,7 +122,7 @@ def _series_in(folder: Path) -> list[Path]:
     Text files beside others are notes or tables, not fields.
     """
     files = _known(folder)
-    for endings in meshes.INDEXES:
+    for endings in mesh_files.INDEXES:
         if indexes := [file for file in files if file.suffix.lower() in endings]:
             files = indexes
             break

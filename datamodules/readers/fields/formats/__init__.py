@@ -12,6 +12,7 @@ from flowuq.datamodules.readers.fields.formats import (
     grib,
     hdf5,
     matlab,
+    mesh_files,
     meshes,
     netcdf,
     npy,
@@ -48,7 +49,7 @@ NETCDF = Format(
 )
 HDF5 = Format("HDF5", (".h5", ".hdf5", ".hdf", ".he5"), (b"\x89HDF",), hdf5.open_hdf5)
 ZARR = Format("Zarr", (".zarr",), (), netcdf.open_zarr)
-MESH = Format("a mesh", meshes.ENDINGS, (b"# vtk DataFile",), frames=meshes.read_frames)
+MESH = Format("a mesh", mesh_files.ENDINGS, (b"# vtk DataFile",), frames=meshes.read_frames)
 TEXT = Format(
     "text", (".csv", ".tsv", ".txt", ".dat", ".vec", ".tec", ".plt"), frames=text.read_frames
 )
@@ -69,7 +70,7 @@ BY_ENDING = {ending: each for each in FORMATS for ending in each.endings}
 
 def is_store(path: Path) -> bool:
     """Whether a folder is one data set."""
-    marks = ("zarr.json", ".zgroup", ".zarray", meshes.OPENFOAM_MARK)
+    marks = ("zarr.json", ".zgroup", ".zarray", mesh_files.OPENFOAM_MARK)
     return any((path / name).is_file() for name in marks)
 
 
@@ -79,12 +80,14 @@ def format_of(path: Path) -> Format:
         if not is_store(path):
             unread.refuse(path, b"")
             raise FlowUQError(f"{path} is a folder. Narrow the path to files, or give that folder.")
-        return MESH if (path / meshes.OPENFOAM_MARK).is_file() else ZARR
+        return MESH if (path / mesh_files.OPENFOAM_MARK).is_file() else ZARR
     with reading(path), path.open("rb") as file:
         head = file.read(4096)
     unread.refuse(path, head)
     named = BY_ENDING.get(path.suffix.lower())
     signed = next((each for each in FORMATS if head.startswith(each.signatures)), None)
+    if signed is HDF5 and b"VTKHDF" in head:
+        return MESH
     if signed is HDF5 and named and named is not TEXT:
         return named  # several formats are HDF5 inside
     is_binary = b"\0" in head

@@ -25,8 +25,6 @@ def with_known_axes(path: Path, file: h5py.File, arrays: Arrays) -> xr.Dataset |
 
 def check_stands_alone(path: Path, file: h5py.File, arrays: Arrays) -> None:
     """Refuse a file whose arrays mean something only with a description that is elsewhere."""
-    if "VTKHDF" in file:
-        raise FlowUQError(f"{path} is VTKHDF. Save it from ParaView as .vtkhdf or .pvd.")
     numbered = all(name.removeprefix("data").isdigit() for name in arrays)
     by_meshio = numbered and "data0" in arrays and len({a.shape for a in arrays.values()}) > 1
     by_fenics = any(leaf(name) == "topology" for name in arrays) and "Mesh" in file

@@ -97,7 +97,7 @@ def _steps(
     by_time: dict[float | None, list[Zone]] = defaultdict(list)
     for zone in timed:
         by_time[zone.time].append(zone)
-    if len(by_time) > 1:
+    if len(by_time) > 1 or any(zone.strand for zone in timed):
         if len(timed) < len(zones):
             choices.note(f"{origin}: static zones are left out, as they belong to no step.")
         return list(by_time.items())
