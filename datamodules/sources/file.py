@@ -46,6 +46,8 @@ class File(Source):
 
         path = str(self.path)
         files = readers.data_files(path)
+        if len(files) == 1 and (self.parameters or self.readings):
+            files = self._named_runs(files[0]) or files
         parameters = read_parameters(Path(self.parameters), files) if self.parameters else None
         steady = parameters is not None and self.trajectories is None
         cases = len(parameters) if parameters is not None and steady else None
@@ -79,6 +81,20 @@ class File(Source):
         if self.readings:
             snapshots = with_measured(snapshots, Path(self.readings), self.missing, files)
         return snapshots
+
+    def _named_runs(self, file: Path) -> list[Path]:
+        """The labels along a file's dimension of runs, which tables may use as they do files'."""
+        from flowuq.datamodules.readers.fields import formats, names
+
+        if (self.trajectories is None and not self.parameters) or not formats.format_of(
+            file
+        ).arrays:
+            return []
+        with formats.open_arrays(file) as data:
+            for dim, labels in data.indexes.items():
+                if dim == self.trajectories or names.is_run_dimension(dim):
+                    return [Path(str(label)) for label in labels]
+        return []
 
     def _times(self, numbers: np.ndarray) -> np.ndarray:
         """The times of snapshots that are only numbered."""

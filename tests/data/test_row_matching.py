@@ -188,6 +188,14 @@ def test_parameters_follow_the_column_that_names_the_files(load, files, column, 
     assert snapshots.parameters.to_dict("list") == {"Re": [1, 2, 3]}
 
 
+@pytest.mark.parametrize("labels", [["slow", "fast", "idle"], [30, 10, 20]])
+def test_parameters_follow_the_labels_of_runs_in_one_file(load, labels):
+    FIELD.expand_dims(case=labels).to_netcdf("runs.nc")
+    table = {"case": np.roll(labels, 1), "Re": [3, 1, 2]}
+    snapshots = load("runs.nc", "parameters", table, trajectories="case")
+    assert snapshots.parameters.to_dict("list") == {"Re": [1, 2, 3]}
+
+
 def test_parameters_are_inputs_beside_the_sensors(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     gains, signal = np.linspace(1, 2, 8), np.random.default_rng(0).normal(size=(8, 10))
