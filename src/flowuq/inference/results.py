@@ -223,8 +223,9 @@ class ResultsFile(Results):
             stack.enter_context(_as_os_error(self.path))
             self.described = xr.Dataset(coords=described)
             # CF lets other dimensions follow time only if it is the unlimited one.
+            unlimited = ["time" if "time" in coords.dims else self.shape.row_name]
             self.described.reset_coords().to_netcdf(
-                draft, engine="netcdf4", unlimited_dims=[self.shape.row_name]
+                draft, engine="netcdf4", unlimited_dims=unlimited
             )
             self.file = stack.enter_context(netCDF4.Dataset(draft, "a"))
             self.file.set_fill_off()
