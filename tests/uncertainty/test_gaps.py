@@ -1,5 +1,7 @@
 """Error bars answer to noise, gaps and short histories, and strange readings are flagged."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -34,10 +36,10 @@ def test_plain_readings_are_covered_and_not_flagged(make_flow, sensor_table, rea
     np.testing.assert_allclose(np.mean(found, axis=0), [0.95, 0.5], atol=0.02)
 
 
-def test_declared_noise_widens_the_bands_enough(case):
+def test_noise_widens_the_bands_enough_whether_or_not_it_is_declared(case):
     model, readings, truth = case
     noisy = readings + 0.5 * np.random.default_rng(0).normal(size=readings.shape)
-    assert coverage(model.predict(noisy), truth) < 0.85
+    assert 0.92 < coverage(model.predict(noisy), truth) < 0.99
     assert coverage(model.predict(noisy, noise=0.5), truth) == pytest.approx(0.95, abs=0.03)
 
 
@@ -119,3 +121,15 @@ def test_without_a_level_there_are_no_bounds(case):
     model, readings, _ = case
     expected = model.predict(readings).drop_vars(["lower", "upper"])
     xr.testing.assert_equal(model.predict(readings, level=None), expected)
+
+
+def test_the_gap_factor_keeps_bands_when_sensors_drift_apart(make_flow, sensor_table, read_at):
+    """One sensor's level wanders on its own, further than a short record's Gaussian expects."""
+    flow = make_flow(420, roughness=0.05)
+    near_b = np.exp(-((flow["x"] - 2.4) ** 2))
+    flow = (flow + near_b * (flow["time"] / 100) ** 2).rename("u")
+    model = flowuq.fit(flow[:360], sensor_table[:2], model="gp", history=3)
+    plain = replace(model, windows=replace(model.windows, gap_factor=1.0))
+    readings = read_at(flow[360:], sensor_table[:2]).assign(b=np.nan)
+    covered, without = (coverage(each.predict(readings), flow[360:]) for each in (model, plain))
+    assert covered > without + 0.05
