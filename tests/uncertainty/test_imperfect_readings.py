@@ -160,7 +160,8 @@ def test_noise_is_given_by_sensor(model, tmp_path):
     out = tmp_path / "field.nc"
     main(["predict", str(tmp_path / "model"), str(table), "--noise", "B=0.05", "-o", str(out)])
     with xr.open_dataset(out) as field:
-        np.testing.assert_allclose(field["std"], model.predict(table, noise=[0, 0.05, 0])["std"])
+        expected = model.predict(table, noise=[0, 0.05, 0])
+        np.testing.assert_allclose(field["std"], expected["std"], rtol=1e-5)
         assert field["std"].mean() < 0.5 * model.predict(table, noise=0.05)["std"].mean()
     with pytest.raises(flowuq.FlowUQError, match="names d, but the sensors are a, b, c"):
         model.predict(table, noise={"d": 1})

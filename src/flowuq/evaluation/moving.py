@@ -35,7 +35,7 @@ def moving_points(
     places = [allowed[torch.randperm(len(allowed), generator=generator)[:count]] for _ in rows]
     step, columns = torch.arange(len(rows)).repeat_interleave(count), torch.cat(places)
     truth = examples.frames[examples.index[rows, 0][step.numpy()], columns.numpy()]
-    level = noise.level if noise.test_level is None else noise.test_level
+    level = noise.typical_level if noise.test_level is None else noise.test_level
     std = level * torch.from_numpy(noise.reference(problem.snapshots))[columns]
     value = torch.from_numpy(truth) + std * noise.draw(std.shape, generator)
     observations = Observations.at_points(step, columns, value, std.square())

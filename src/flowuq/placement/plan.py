@@ -94,6 +94,7 @@ class SensorPlan(Settings):
             sites.take(int(column))
 
         noise = noise if self.noise_aware else replace(noise, level=0.0, target_level=0.0)
+        noise = replace(noise, level=noise.typical_level)
         quick = QuickModel(training, noise, split, self.history, seed)
 
         def named(columns: list[int]) -> Sensors:
@@ -105,7 +106,7 @@ class SensorPlan(Settings):
 
         survey = Survey(
             training,
-            noise.level * noise.reference(sensed),
+            noise.typical_level * noise.reference(sensed),
             self.history,
             seeded(seed, "sensors"),
             lambda columns: quick.held_out(named(columns), len(training.values))[0],

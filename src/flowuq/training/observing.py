@@ -27,7 +27,7 @@ def with_process(
     noise, snapshots = problem.noise, problem.snapshots
     usual_noise = np.zeros(len(layout.variables))
     if snapshots.reads_itself and layout is snapshots.layout:
-        usual_noise[layout.variable_index] = noise.level * noise.reference(snapshots)
+        usual_noise[layout.variable_index] = noise.typical_level * noise.reference(snapshots)
     return replace(
         surrogate,
         process=fitter(problem, lambda rows: surrogate.calibrated(fit.held_out(rows)), blocks),
