@@ -107,7 +107,10 @@ def fit_blend(
     some = problem.held_out_inputs[stratified_indices(len(depth), 64)]
     tolerance = ROUND_OFF * float(blends[-1].coefficient_std.norm())
     experts = tuple(_single_precision(c.expert, some, tolerance) for c in chosen)
-    predictor = BlendedExperts(longest, experts, tuple(blends), basis.modes, drift)
+    # Rows stay a sequence even if exact readings need no history, since noisy ones will.
+    predictor = BlendedExperts(
+        max(longest, min(2, ladder[-1])), experts, tuple(blends), basis.modes, drift
+    )
 
     def held_out(rows: Tensor) -> Distribution:
         known = [c.held_out[rows] for c in chosen]
