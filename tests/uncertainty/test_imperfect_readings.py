@@ -66,7 +66,7 @@ def test_exact_readings_are_trusted(model, timed, capsys):
 def test_undeclared_noise_is_found_and_allowed_for(model, readings, timed):
     field = model.predict(given_as(readings, timed))
     declared = model.predict(given_as(readings, timed), noise=dict((readings - EXACT).std()))
-    assert 0.9 <= 1 - missed(field)[SETTLED:].mean()
+    assert 1 - missed(field)[SETTLED:].mean() >= 0.9
     assert field["std"][SETTLED:].mean() < 2.2 * declared["std"][SETTLED:].mean()
     assert field["outside_training"].mean() <= 0.2
     assert error(field) < 1.5 * error(declared)
