@@ -37,6 +37,7 @@ def fit(
     history: int | None = None,
     future: int | None = None,
     time_dim: int | str | None = None,
+    coords: Sequence[str | int] | None = None,
     trajectories: int | str | None = None,
     missing: Missing = None,
     symmetries: Mapping[str, Sequence[str]] | None = None,
@@ -61,7 +62,9 @@ def fit(
         "seed": seed,
     }
     recipe = _recipe(model, values, overrides)
-    snapshots = _declared(_snapshots(data, time_dim, trajectories, missing), bounds, weights)
+    snapshots = _declared(
+        _snapshots(data, time_dim, trajectories, missing, coords), bounds, weights
+    )
     if symmetries:
         snapshots = replace(
             snapshots, symmetries=config.build(symmetries, "symmetries", Symmetries)
@@ -104,6 +107,8 @@ def place_sensors(
     min_distance: float = 0.0,
     noise: float = 0.0,
     time_dim: int | str | None = None,
+    coords: Sequence[str | int] | None = None,
+    trajectories: int | str | None = None,
     missing: Missing = None,
     weights: Weights = "area",
     seed: int = 0,
@@ -112,7 +117,7 @@ def place_sensors(
 
     `allowed` has the shape of one snapshot and is true where sensors may go.
     """
-    snapshots = _declared(_snapshots(data, time_dim, missing=missing), None, weights)
+    snapshots = _declared(_snapshots(data, time_dim, trajectories, missing, coords), None, weights)
     layout = snapshots.layout
     if allowed is not None:
         snapshots = replace(snapshots, sensor_region=layout.columns_of(allowed))
@@ -134,11 +139,12 @@ def _snapshots(
     time_dim: int | str | None,
     trajectories: int | str | None = None,
     missing: Missing = None,
+    coords: Sequence[str | int] | None = None,
 ) -> Snapshots:
     return (
         data
         if isinstance(data, Snapshots)
-        else from_xarray(data, time_dim, trajectories=trajectories, missing=missing)
+        else from_xarray(data, time_dim, None, coords, trajectories, missing)
     )
 
 

@@ -46,7 +46,7 @@ def from_xarray(
     data: xr.DataArray | xr.Dataset | np.ndarray,
     time_dim: int | str | None = None,
     variable: str | Sequence[str] | None = None,
-    coords: str | Sequence[str] | None = None,
+    coords: str | Sequence[str | int] | None = None,
     trajectories: int | str | None = None,
     missing: Missing = None,
 ) -> Snapshots:

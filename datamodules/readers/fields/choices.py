@@ -24,7 +24,7 @@ class Choices:
 
     variable: str | Sequence[str] | None = None
     time_dim: int | str | None = None
-    coords: str | Sequence[str] | None = None
+    coords: str | Sequence[str | int] | None = None
     trajectories: int | str | None = None
     cases: int | None = None
     """Rows of the parameter table, if the snapshots are steady cases and not steps in time."""
@@ -88,7 +88,7 @@ def is_unnamed(dim: object) -> bool:
     return bool(re.match(r"axis \d+ of ", str(dim)))
 
 
-def _several(names: str | Sequence[str] | None) -> list[str]:
+def _several(names: str | Sequence[str | int] | None) -> list[str]:
     return (
         [str(names)] if isinstance(names, str | int) else list(dict.fromkeys(map(str, names or ())))
     )

@@ -51,6 +51,8 @@ def places(
         others = floats
     # Of two coordinates for one direction, and of a plane and a globe, the file may name one.
     others.sort(key=lambda name: name not in named)
+    if others and others[0] in named:  # so that the depth of the sea bed is no third axis
+        others = [n for n in others if n in named or kinds[n] in ("x", "y", "lat", "lon")]
     others = [
         n for n in others if not kinds[n] or n == next(o for o in others if kinds[o] == kinds[n])
     ]

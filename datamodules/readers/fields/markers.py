@@ -43,7 +43,7 @@ class Marker:
     beside: tuple[str, ...] | None = None
     """For a name that means other things elsewhere: names that must be there too, in a table or
     among plain arrays, as PIV programs write them."""
-    among_others: bool = False
+    doubtful: bool = False
     """Whether it may be meant for other points than the field's, or the other way round. Zeros in
     the field then overrule it."""
 
@@ -55,14 +55,14 @@ MARKERS = (
     Marker(r"vectortype|typevector\w*", _masked_or_filtered),  # PIVlab
     Marker("flags", _nonzero, beside=("u", "v")),  # OpenPIV
     Marker("mask", _nonzero, beside=("u", "v", "flags")),
-    Marker("mask", _nonzero, beside=("x", "y", "u", "v"), among_others=True),  # before 0.24
-    Marker("status", _not_measured, beside=("u", "v")),  # Dantec
+    Marker("mask", _nonzero, beside=("x", "y", "u", "v"), doubtful=True),  # before 0.24
+    Marker("status", _not_measured, beside=("u", "v"), doubtful=True),  # Dantec
     Marker("vtkvalidpointmask", _not_positive),  # ParaView
     Marker("vtkghosttype", _nonzero),
     Marker("iblank", lambda marks: marks == 0),  # overset grids
     Marker("(wetdry)?mask(rho|u|v|psi)|wet(nodes|cells)", _not_positive),  # ROMS, CROCO, FVCOM
     # NEMO, MITgcm, MOM, POP, POM, Delft3D
-    Marker("[tuv]mask|(mask|hfac)[cws]|wet[uv]?|km[tu]|fsm|kcs", _not_positive, among_others=True),
+    Marker("[tuv]mask|(mask|hfac)[cws]|wet[uv]?|km[tu]|fsm|kcs", _not_positive, doubtful=True),
     Marker(r"\w*mask\w*|lsm", None),
 )
 GOOD_WORDS = ("valid", "ok", "true")
@@ -90,7 +90,7 @@ def rules_for(
     broadcast. It is called only for markers that leave a doubt.
     """
     for name, marker in markers.items():
-        if marker.rule and not marker.among_others:
+        if marker.rule and not marker.doubtful:
             yield name, marker.rule
             continue
         marks, values = np.broadcast_arrays(*sample(name))
@@ -102,7 +102,7 @@ def rules_for(
                 break
         else:
             alone = list(markers.values()).count(marker) == 1
-            if marker.rule and alone and not marker.rule(marks).all():
+            if marker.rule and alone and not (alive.any() and marker.rule(marks).all()):
                 yield name, marker.rule
 
 

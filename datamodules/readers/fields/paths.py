@@ -16,6 +16,7 @@ from flowuq.datamodules.readers.fields.formats import (
     format_of,
     is_store,
     mesh_files,
+    unread,
 )
 from flowuq.datamodules.readers.tables import listed
 from flowuq.errors import FlowUQError
@@ -136,6 +137,7 @@ def _series_in(folder: Path) -> list[Path]:
         groups = _groups([file for file in rest if not files or not _parts(file)[1]])
         files += [file for group in groups.values() if len(group) > 1 for file in group]
         if not files:
+            unread.refuse(folder, b"")
             for file in rest:
                 format_of(file)  # names a format that is not read
             raise FlowUQError(

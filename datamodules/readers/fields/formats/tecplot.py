@@ -11,6 +11,7 @@ from flowuq.datamodules import coordinates
 from flowuq.datamodules.readers.fields.choices import Choices
 from flowuq.datamodules.readers.fields.formats.tecplot_zone import QUOTED, Zone
 from flowuq.datamodules.readers.fields.frame import Frame, is_on_cells
+from flowuq.datamodules.readers.fields.variables import matches
 from flowuq.datamodules.readers.tables import split_unit
 from flowuq.errors import FlowUQError
 
@@ -58,7 +59,7 @@ def parse(text: str, origin: str, choices: Choices) -> list[Frame]:
     names = ([columns[at] for at in held if (at in centred) == side] for side in (False, True))
     on_cells = bool(centred) and is_on_cells(next(names), next(names), choices)
     held = [at for at in held if on_cells or at not in centred]
-    axes = [at for at in held if coordinates.direction(split_unit(columns[at])[0])] or held[:1]
+    axes = [at for at in held if _locates(split_unit(columns[at])[0], choices)] or held[:1]
     steps = _steps(zones, axes, origin, choices)
     frames = []
     for time, members in steps:
@@ -66,6 +67,13 @@ def parse(text: str, origin: str, choices: Choices) -> list[Frame]:
         table = pd.DataFrame(values, np.arange(len(values)) + 1, [columns[at] for at in held])
         frames.append(Frame(table, time, len(steps)))
     return frames
+
+
+def _locates(name: str, choices: Choices) -> bool:
+    if choices.coordinates:
+        return any(matches(chosen, [name]) for chosen in choices.coordinates)
+    is_field = any(matches(chosen, [name]) for chosen in choices.variables)
+    return bool(coordinates.direction(name)) and not is_field
 
 
 def _records(text: str, origin: str) -> Iterator[tuple[str, str, str]]:
