@@ -19,7 +19,17 @@ from flowuq.evaluation.scoring import evaluate
 from flowuq.uncertainty.distribution import Distribution
 
 SEEDS = (0, 1, 2)
-COLUMNS = ("rel_l2_fluct", "crps", "coverage_50", "coverage_95", "outside_training", "seconds")
+COLUMNS = (
+    "rel_l2_fluct",
+    "crps",
+    "coverage_50",
+    "coverage_95",
+    "last quarter",
+    "outside_training",
+    "seconds",
+    "one-step linear estimate",
+    "climatology",
+)
 
 
 def scored(case: Case, *overrides: str, placed: bool = False, split=None):
@@ -28,13 +38,22 @@ def scored(case: Case, *overrides: str, placed: bool = False, split=None):
     training = experiment.train(snapshots)
     with tempfile.TemporaryDirectory() as folder:
         evaluation = evaluate(experiment, training, test, Path(folder) / "predictions.nc")
-    return evaluation.metrics | {"seconds": training.seconds}, evaluation.details, training
+    details = evaluation.details
+    more = {
+        "seconds": training.seconds,
+        "last quarter": np.nanmean(np.array_split(details["by_row"]["coverage_95"], 4)[-1]),
+        **{name: scores["rel_l2_fluct"] for name, scores in details["baselines"].items()},
+    }
+    return evaluation.metrics | more, details, training
 
 
 def averaged(label: str, case: Case, *overrides: str, placed: bool = False, seeds=SEEDS) -> None:
     split = case.split()
     runs = [scored(case, *overrides, f"seed={s}", placed=placed, split=split)[0] for s in seeds]
-    print_row(label, *(f"{np.mean([run[name] for run in runs]):.4g}" for name in COLUMNS))
+    print_row(
+        label,
+        *(f"{np.mean([run[name] for run in runs]):.4g}" for name in COLUMNS if name in runs[0]),
+    )
 
 
 def defaults() -> None:

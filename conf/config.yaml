@@ -6,6 +6,7 @@ defaults:
   - sensors: default
   - noise: default
   - split: default
+  - calibration: default
   - trainer: default
   - callbacks: none
   - logger: offline

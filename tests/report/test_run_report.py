@@ -47,7 +47,7 @@ def test_the_report_is_one_file_with_the_scores_baselines_regions_and_choices(fi
     details = json.loads((field_run / "details.json").read_text())
     for name, value in json.loads((field_run / "metrics.json").read_text()).items():
         assert f"<td>{name}</td><td>{value:.4g}</td>" in text
-    for name in ("training mean", "gappy POD"):
+    for name in ("training mean", "one-step linear estimate", "gappy POD"):
         assert f"<td>{name}</td><td>{details['baselines'][name]['rel_l2_fluct']:.4g}</td>" in text
     for name, scores in details["by_region"].items():
         assert f"<td>{name}</td><td>{scores['coverage_95']:.4g}</td>" in text

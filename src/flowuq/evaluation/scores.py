@@ -50,6 +50,7 @@ class Scores:
             "square_error": (prediction.mean - truth).square(),
             "square_truth": truth.square(),
             "square_fluctuation": (truth - self.training_mean).square(),
+            "square_predicted": (prediction.mean - self.training_mean).square(),
             "covered": level < 0.95,
             "nll": -prediction.log_density(truth),
             "crps": prediction.crps(truth),
@@ -105,8 +106,10 @@ class Scores:
 
     def summary(self) -> dict[str, float]:
         covered = _cumulative(self.level_counts)
+        predicted, true = (self.sums[n].sum() for n in ("square_predicted", "square_fluctuation"))
         return {
             **self.over(slice(None)),
+            "mean_energy_share": float(predicted / true),
             "coverage_50": float(covered[49]),
             "coverage_90": float(covered[89]),
             "calibration_error": float(np.abs(self.coverage_curve() - LEVELS)[:-1].mean()),

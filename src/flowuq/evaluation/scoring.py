@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import xarray as xr
 
 from flowuq.datamodules.examples import Examples, Series
 from flowuq.datamodules.layout import Layout
@@ -15,14 +16,15 @@ from flowuq.datamodules.problem import Problem
 from flowuq.datamodules.readers.observations import Measurements
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.evaluation import moving
+from flowuq.evaluation.baselines import CLIMATOLOGY, Baselines
 from flowuq.evaluation.extra_scores import CoefficientScores, DisturbanceScores
 from flowuq.evaluation.scores import LEVELS, Scores
+from flowuq.evaluation.spectra import Spectra
 from flowuq.inference.results import OutputLayout, ResultsFile
-from flowuq.models.linear.gappy_pod import GappyPOD
 from flowuq.models.reduced import reduce
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.sampling import stratified_indices
-from flowuq.training.recipe import Recipe, TrainingResult, assemble
+from flowuq.training.recipe import Recipe, TrainingResult
 
 VALIDATION_VALUES = 2**21
 FLOOR_MODES = 40
@@ -78,6 +80,8 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
         observed = moving.as_measured(correction.observations, examples)
     scores = Scores(surrogate.row_scaling.centre)
     extras = list(_extra_scores(problem, test))
+    baselines = Baselines(problem, recipe.trainer, examples)
+    spectra = Spectra(examples, surrogate.row_scaling)
     time = None if series.time is None else series.time[rows.numpy()]
     results = ResultsFile(path, surrogate.shape, len(rows), time, 0.95, 0)
     for name, labels in examples.labels.items():
@@ -87,6 +91,8 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
         for chunk, prediction in surrogate.predictions(checked, rows, correction=correction):
             truth = examples.truth(chunk)
             scores.add(prediction, truth)
+            baselines.add(chunk, truth)
+            spectra.add(chunk, prediction, truth)
             stored = {"truth": truth}
             for extra in extras:
                 stored |= extra.add(prediction, truth)
@@ -98,10 +104,11 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
     metrics["outside_training"] = float(outside.float().mean())
     metrics |= _by_area(scores, surrogate.shape) | _by_variable(scores, surrogate.shape)
     metrics |= recipe.task.extra_metrics(results.dataset(), test)
-    baselines = {"training mean": _against_mean(scores, 1.0)}
-    if GappyPOD.expresses(problem):
-        baselines["gappy POD"] = _gappy_baseline(recipe, training, examples, series, scores)
-    details = _details(scores, surrogate.shape) | {"baselines": baselines}
+    others = baselines.scores()
+    if CLIMATOLOGY in others:
+        metrics["rel_l2_anomaly"] = metrics["rmse"] / others[CLIMATOLOGY]["rmse"]
+    _write_reference(path.with_name("anomaly_reference.nc"), baselines, scores, surrogate.shape)
+    details = _details(scores, surrogate.shape) | {"baselines": others, "spectra": spectra.result()}
     return Evaluation(metrics, details, series, observed)
 
 
@@ -167,24 +174,15 @@ def _noisy(series: Series, problem: Problem) -> tuple[Series, np.ndarray]:
     return replace(series, readings=series.readings + std * draw), std
 
 
-def _against_mean(scores: Scores, ratio: float) -> dict[str, float]:
-    """The errors of a prediction that leaves `ratio` of the training mean's."""
-    rms = float((scores.sums["square_fluctuation"].sum() / scores.sums["count"].sum()).sqrt())
-    return {"rmse": ratio * rms, "rel_l2_fluct": ratio}
-
-
-def _gappy_baseline(
-    recipe: Recipe, training: TrainingResult, examples: Examples, series: Series, scores: Scores
-) -> dict[str, float]:
-    fit = GappyPOD(rank=None).fit(training.problem, recipe.trainer)
-    baseline = assemble(training.problem, fit, training.surrogate.novelty)
-    square = sum(
-        float((prediction.mean - examples.truth(chunk)).square().nansum())
-        for chunk, prediction in baseline.predictions(baseline.checked(series), examples.asked)
-    )
-    return _against_mean(
-        scores, math.sqrt(square / (float(scores.sums["square_fluctuation"].sum()) or math.nan))
-    )
+def _write_reference(path: Path, baselines: Baselines, scores: Scores, shape: OutputLayout) -> None:
+    """What the report takes anomalies from, in the row of median error, which it draws."""
+    errors = np.array(scores.row_rmse)
+    row = int(errors.argsort()[np.isfinite(errors).sum() // 2])
+    name, values = baselines.reference(row)
+    frames = values.numpy().reshape(shape.step_count, -1)
+    field = shape.layout.unflatten(*((frames, shape.steps[:1]) if shape.steps else (frames[0], ())))
+    variable = xr.Variable(field.dims, field.values, {"long_name": name, "row": row})
+    xr.Dataset({"reference": variable}).to_netcdf(path, engine="netcdf4")
 
 
 def _regions(layout: Layout) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """A trained, calibrated model that turns readings into fields."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -26,10 +26,13 @@ from flowuq.inference.stream import Stream
 from flowuq.models.base import Predictor
 from flowuq.models.climatology import ClimatologyPredictor
 from flowuq.numerics.chunks import row_chunks
-from flowuq.uncertainty.calibration import Calibration, UniformCalibration
+from flowuq.uncertainty.calibration import Calibration
+from flowuq.uncertainty.censored import Bound, Censored
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.monitor import Monitor
 from flowuq.uncertainty.process.model import ErrorProcess
+from flowuq.uncertainty.remoteness import Remoteness, widened
+from flowuq.uncertainty.uniform_calibration import UniformCalibration
 from flowuq.uncertainty.windows import WindowModel
 
 # Chunks that fit the processor's cache, unless so few frames would not repay reading the basis.
@@ -67,6 +70,8 @@ class Surrogate:
     clock: Clock | None = None
     observation_noise: tuple[float, ...] = ()
     """For each variable: the standard deviation of observations that declare none."""
+    remoteness: Remoteness = field(default_factory=Remoteness)
+    bounds: tuple[Bound, ...] = ()
 
     @property
     def lags(self) -> int:
@@ -175,25 +180,38 @@ class Surrogate:
         )
         for batch in row_chunks(len(rows), 1, BATCH_ROWS):
             inputs, noise = checked.inputs(rows[batch], self.lags), checked.noise[rows[batch]]
+            time = checked.series.time
+            time = None if time is None else time[rows[batch].numpy()]
+            remote = self.remoteness(inputs.windows[:, 0], noise, time)
             for stretch, parts, doubt in conditioner.stretches(inputs, noise):
                 first, count = batch.start + stretch.start, stretch.stop - stretch.start
                 for chunk in row_chunks(count, self.shape.width * (1 + samples), values):
                     among_all = slice(first + chunk.start, first + chunk.stop)
-                    prediction = self.calibrated(parts(chunk))
+                    prediction = self.calibrated(parts(chunk), remote[stretch][chunk])
                     yield among_all, doubt.added_to(prediction) if doubt else prediction
 
     def conditioner(self) -> Conditioner:
         return Conditioner(self.predictor, self.windows)
 
     def physical(self, prediction: Distribution) -> Distribution:
+        """In the data's units, and within its bounds. This comes last of all."""
         coefficients = prediction.coefficients
         if coefficients and len(self.shape.layout.variables) == 1:
             in_units = Scaling(torch.zeros(()), self.target_scaling.unit[0])
             coefficients = replace(coefficients, scaling=in_units)
-        return replace(prediction, scaling=self.row_scaling, coefficients=coefficients)
+        prediction = replace(prediction, scaling=self.row_scaling, coefficients=coefficients)
+        return Censored.of(prediction, self.bounds)
 
-    def calibrated(self, raw: Distribution) -> Distribution:
-        return self.calibration(raw) if self.calibration else raw
+    def calibrated(self, raw: Distribution, remote: Tensor | None = None) -> Distribution:
+        """`remote` is what `remoteness` gives for these rows."""
+        if self.calibration is None:
+            return raw
+        if remote is None:
+            return self.calibration(raw)
+        factor, horizon = remote.T
+        return self.calibration(
+            widened(raw, factor) if self.remoteness.unfamiliarity else raw, horizon
+        )
 
 
 def load(folder: str | Path) -> Surrogate:

@@ -12,8 +12,8 @@ from flowuq.datamodules.examples import Inputs
 from flowuq.schema.settings import Settings
 from flowuq.schema.stored import Stored
 from flowuq.uncertainty import calibration
-from flowuq.uncertainty.calibration import Calibrator
 from flowuq.uncertainty.distribution import Distribution
+from flowuq.uncertainty.uniform_calibration import Calibrator
 
 if TYPE_CHECKING:
     from flowuq.datamodules.problem import Problem

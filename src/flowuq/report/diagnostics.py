@@ -1,4 +1,4 @@
-"""Small charts of a run's scores: calibration, coverage and error over time, and learning."""
+"""Small charts of a run: calibration, coverage and error over time, spectra and learning."""
 
 from collections.abc import Iterator
 
@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
 
 from flowuq.report.finished import FinishedRun
-from flowuq.report.pictures import BLUE, GREY, ORANGE, Picture, run_along, tile, with_units
+from flowuq.report.pictures import BLUE, GREY, INK, ORANGE, Picture, run_along, tile, with_units
 
 MOST_POINTS = 400
 
@@ -41,6 +42,19 @@ def score_pictures(run: FinishedRun, predictions: xr.Dataset) -> Iterator[Pictur
         _over(axes, along, np.array(scores["rmse"]), power=2)
         axes.set(ylabel=error, ylim=(0, None))
         yield Picture.of(f"error_by_{key}", f"Error by {along.name}", figure)
+
+
+def spectrum_picture(run: FinishedRun) -> Picture:
+    figure, axes = tile()
+    spectra = run.details["spectra"]
+    for name, colour in (("truth", INK), ("mean", BLUE), ("sample", ORANGE)):
+        axes.plot(spectra["frequency"], spectra[name], color=colour, label=name)
+    axes.set(xlabel="cycles a step", ylabel="power / variance", yscale="log")
+    axes.yaxis.set(major_formatter="{x:.0e}", minor_locator=NullLocator())
+    axes.legend(loc="upper right")
+    share = run.metrics["mean_energy_share"]
+    title = f"Spectra. The mean holds {share:.0%} of the fluctuation's energy"
+    return Picture.of("spectra", title, figure)
 
 
 def _over(axes: Axes, along: xr.DataArray, scores: np.ndarray, power: int) -> None:

@@ -1,4 +1,4 @@
-"""Truth, mean, standard deviation and error over a plane."""
+"""Truth, mean, their anomalies, standard deviation and error over a plane."""
 
 from collections.abc import Callable
 from typing import Any
@@ -44,9 +44,13 @@ def maps(
         paint, limits = _point_painter(x, y, is_slab=bool(section.cut))
     truth, mean, std = (values[field].values.astype(float) for field in ("truth", "mean", "std"))
     field_colours = _field_colours(np.stack([truth, mean]))
+    reference = values["reference"].values
+    anomaly_colours = "RdBu_r", -(top := _reach(truth - reference)), top
     layers = {
         f"True {name}": (truth, field_colours),
         "Predicted mean": (mean, field_colours),
+        "True anomaly": (truth - reference, anomaly_colours),
+        "Predicted anomaly": (mean - reference, anomaly_colours),
         "Predicted standard deviation": (std, ("BuPu", 0.0, _reach(std))),
         "Error: mean − truth": (mean - truth, ("PuOr_r", -(top := _reach(mean - truth)), top)),
     }
@@ -73,21 +77,22 @@ def maps(
 
 
 def _frames(ratio: float) -> tuple[Figure, list[tuple[Axes, Axes]]]:
-    """Four axes of height / width `ratio`, each with one for its colour bar."""
+    """Six axes of height / width `ratio`, each with one for its colour bar."""
     left, gap, bar, right, above, below = 0.65, 0.08, 0.11, 0.66, 0.35, 0.48
-    columns = 1 if ratio < 0.17 else 2 if ratio < 1.8 else 4
+    columns = 1 if ratio < 0.17 else 2 if ratio < 1.8 else 3
     cell = WIDTH / columns
     across = min(cell - left - gap - bar - right, TALLEST / ratio)
     down = across * ratio
-    height = (above + down + below) * (4 // columns)
+    height = (above + down + below) * (6 // columns)
     figure = Figure(figsize=(WIDTH, height))
 
     def add(x: float, y: float, width: float) -> Axes:
         return figure.add_axes((x / WIDTH, y / height, width / WIDTH, down / height))
 
     frames = []
-    for place in range(4):
-        row, column = divmod(place, columns)
+    for place in range(6):
+        # Each pair stays together: side by side, or one above the other.
+        row, column = divmod(place, 2)[::-1] if columns == 3 else divmod(place, columns)
         x, y = column * cell + left, height - (row + 1) * (above + down + below) + below
         frames.append((add(x, y, across), add(x + across + gap, y, bar)))
     return figure, frames

@@ -12,6 +12,8 @@ from flowuq.files.atomic import replacing
 MEANINGS = {
     "rel_l2": "‖mean − truth‖ / ‖truth‖",
     "rel_l2_fluct": "‖mean − truth‖ / ‖truth − training mean‖",
+    "rel_l2_anomaly": "‖mean − truth‖ / ‖truth − climatology‖",
+    "mean_energy_share": "‖mean − training mean‖² / ‖truth − training mean‖²; samples hold it all",
     "normalised_l1": "Σ|mean − truth| / Σ|truth − rest level|",
     "rmse": "root mean square error, in the data's units",
     "crps": "error of the whole distribution, in the data's units",
@@ -30,6 +32,7 @@ MEANINGS = {
 HEADLINE = (
     "rel_l2",
     "rel_l2_fluct",
+    "rel_l2_anomaly",
     "normalised_l1",
     "rmse",
     "crps",
@@ -49,6 +52,8 @@ def headline(metrics: dict[str, float]) -> dict[str, float]:
 def meaning(metric: str) -> str:
     if metric.startswith("val_"):
         return f"{metric.removeprefix('val_')} on held-out blocks of the training data"
+    if metric.startswith("area_"):
+        return f"{metric.removeprefix('area_')} with each point weighted by its cell"
     return MEANINGS.get(metric, "")
 
 

@@ -22,10 +22,12 @@ MOST_MODES = 3
 def prediction_pictures(run: FinishedRun, predictions: xr.Dataset) -> Iterator[Picture]:
     """Maps of the test row with the median error, and traces through it."""
     rows, steps = str(predictions["mean"].dims[0]), run.details["steps"]
-    errors = np.array(run.details["by_row"]["rmse"])
-    row = int(errors.argsort()[np.isfinite(errors).sum() // 2])
+    reference = xr.load_dataset(
+        run.folder / "anomaly_reference.nc", engine="netcdf4", decode_times=False
+    )["reference"]
+    row, predictions = int(reference.attrs["row"]), predictions.assign(reference=reference.variable)
     instant = {rows: row, steps: -1} if steps else {rows: row}
-    first = max(0, min(row - MOST_ROWS // 2, len(errors) - MOST_ROWS))
+    first = max(0, min(row - MOST_ROWS // 2, predictions.sizes[rows] - MOST_ROWS))
     stretch: dict[str, Any] = {rows: row if steps else slice(first, first + MOST_ROWS)}
     when = _spelled({dim: predictions[dim].values[at] for dim, at in instant.items()})
     whose = f" for {_spelled({rows: predictions[rows].values[row]})}" if steps else ""
@@ -60,6 +62,7 @@ def _field(run: FinishedRun, section: Section, variable: int, key: str, title: s
     if len(run.sensors):
         title += ". Yellow dots are sensors" + ", projected onto it" * bool(section.cut)
     if len(section.axes) == 2:
+        title += f". Anomalies are from the {section.values['reference'].attrs['long_name']}"
         body = run.details["body"] and np.array(run.details["body"])
         return Picture.of(key, title, maps(section, name, units, run.sensors, body))
     (axis,) = section.axes

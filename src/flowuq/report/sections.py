@@ -14,7 +14,7 @@ import xarray as xr
 
 from flowuq.datamodules.coordinates import compass
 
-FIELDS = ["truth", "mean", "std", "lower", "upper"]
+FIELDS = ["truth", "mean", "std", "lower", "upper", "reference"]
 MOST_CELLS = 700  # along one axis of a grid: about the pixels of a panel
 MOST_POINTS = 20_000
 

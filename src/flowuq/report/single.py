@@ -7,7 +7,7 @@ import xarray as xr
 
 from flowuq.datamodules.tasks import Task
 from flowuq.inference.results import open_results
-from flowuq.report.diagnostics import learning_curve, score_pictures
+from flowuq.report.diagnostics import learning_curve, score_pictures, spectrum_picture
 from flowuq.report.finished import FinishedRun
 from flowuq.report.page import headline, write_page
 from flowuq.report.pictures import Picture, styled
@@ -27,6 +27,8 @@ def draw_run(folder: Path, task: Task) -> list[Picture]:
             predictions = _in_order(file)
             pictures = pictures or list(prediction_pictures(run, predictions))
             pictures += score_pictures(run, predictions)
+            if run.details.get("spectra"):
+                pictures.append(spectrum_picture(run))
     if len(run.curves):
         with styled():
             pictures.append(learning_curve(run))

@@ -15,7 +15,6 @@ from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.split import Split
 from flowuq.datamodules.tasks import Task
 from flowuq.datamodules.times import time_step
-from flowuq.errors import FlowUQError
 from flowuq.inference.results import OutputLayout
 from flowuq.inference.surrogate import Surrogate
 from flowuq.models.base import ConditioningPredictor, Fit, Model
@@ -25,11 +24,13 @@ from flowuq.numerics.sampling import stratified_indices
 from flowuq.placement.plan import SensorPlan
 from flowuq.schema.settings import Settings
 from flowuq.trainer import Callbacks, Trainer
+from flowuq.training.bands import bounds_of, calibrated
 from flowuq.training.cross_validation import cross_validated
 from flowuq.training.observing import with_process
 from flowuq.uncertainty.gaussian import MOST_ROWS
 from flowuq.uncertainty.novelty import Novelty
 from flowuq.uncertainty.process.fitting import ProcessPlan
+from flowuq.uncertainty.settings import CalibrationSettings
 from flowuq.uncertainty.windows import WindowModel
 
 FILLING_LAGS = 24
@@ -63,6 +64,7 @@ class Recipe(Settings):
     split: Split
     trainer: Trainer
     calibrate: bool
+    calibration: CalibrationSettings
     process: ProcessPlan | None
     seed: int
     callbacks: Callbacks = field(default_factory=dict, kw_only=True)
@@ -89,20 +91,20 @@ class Recipe(Settings):
         sensors = sensors or self.place(training)
         problem = self.pose(training, sensors)
         trainer = self.trainer.with_callbacks(self.callbacks)
+        bounds = bounds_of(problem, self.calibration)
         model = Climatology() if Climatology.is_needed(problem) else self.model
         fit = cross_validated(model, problem, trainer)
         if (trainer.callbacks or trainer.arguments) and not fit.curves:
             note("No network was validated, so callbacks and Lightning's settings did nothing.")
         novelty = self.task.novelty(problem, fit.predictor) if model is self.model else AnyTime()
-        surrogate = replace(assemble(problem, fit, novelty), future=self.sensors.future)
+        surrogate = replace(
+            assemble(problem, fit, novelty), future=self.sensors.future, bounds=bounds
+        )
         result = TrainingResult(surrogate, sensors, problem, fit, 0.0)
         if self.calibrate:
-            if (blocks := result.held_out_blocks).max() < 0:
-                raise FlowUQError(
-                    "This model holds no data out to calibrate on. Set calibrate=false."
-                )
-            calibration = fit.calibrate(fit.held_out, problem.targets, blocks, problem.in_time)
-            result = replace(result, surrogate=replace(result.surrogate, calibration=calibration))
+            parts = problem, fit, result.held_out_blocks, self.calibration
+            surrogate, fit = calibrated(surrogate, *parts)
+            result = replace(result, surrogate=surrogate, fit=fit)
         if self.process and self.task.uses_sensors:
             parts = self.process, problem, fit, result.held_out_blocks
             result = replace(result, surrogate=with_process(result.surrogate, *parts))

@@ -25,7 +25,7 @@ from flowuq.models.pgml.predictor import (
 from flowuq.models.pgml.theory import Known, Theory
 from flowuq.schema.targets import subclass
 from flowuq.trainer import Trainer
-from flowuq.uncertainty.calibration import FEW_OUTPUTS, calibrate_each
+from flowuq.uncertainty.uniform_calibration import FEW_OUTPUTS, calibrate_each
 
 if TYPE_CHECKING:
     from flowuq.models.neural.module import NetworkModule

@@ -16,7 +16,7 @@ from flowuq.models.symmetry.from_parameters import fit_moving_frame
 from flowuq.models.symmetry.from_sensors import FEWEST_ROWS, MOST_VALUES, fit_templates
 from flowuq.models.symmetry.group import GridGroup
 from flowuq.trainer import Trainer
-from flowuq.uncertainty.calibration import calibrate_moving
+from flowuq.uncertainty.uniform_calibration import calibrate_moving
 
 MOST_MOVES = 2**19
 MOST_TARGET_VALUES = 2 * MOST_VALUES // FEWEST_ROWS
