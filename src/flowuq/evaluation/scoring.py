@@ -169,7 +169,8 @@ def _extra_scores(
 def _noisy(series: Series, problem: Problem) -> tuple[Series, np.ndarray]:
     """The test readings under the test noise, and its standard deviation for each sensor."""
     noise = problem.noise
-    std = problem.noise_unit * (noise.level if noise.test_level is None else noise.test_level)
+    level = noise.levels(problem.sensors.names) if noise.test_level is None else noise.test_level
+    std = problem.noise_unit * level
     draw = noise.draw(series.readings.shape, problem.generator("test noise")).numpy()
     return replace(series, readings=series.readings + std * draw), std
 

@@ -17,23 +17,18 @@ from flowuq.datamodules.tasks import Task
 from flowuq.datamodules.times import time_step
 from flowuq.inference.results import OutputLayout
 from flowuq.inference.surrogate import Surrogate
-from flowuq.models.base import ConditioningPredictor, Fit, Model
+from flowuq.models.base import Fit, Model
 from flowuq.models.climatology import AnyTime, Climatology
-from flowuq.models.linear.gp import longest_history
-from flowuq.numerics.sampling import stratified_indices
 from flowuq.placement.plan import SensorPlan
 from flowuq.schema.settings import Settings
 from flowuq.trainer import Callbacks, Trainer
 from flowuq.training.bands import bounds_of, calibrated
 from flowuq.training.cross_validation import cross_validated
 from flowuq.training.observing import with_process
-from flowuq.uncertainty.gaussian import MOST_ROWS
+from flowuq.training.readings import monitor, window_lags, window_model
 from flowuq.uncertainty.novelty import Novelty
 from flowuq.uncertainty.process.fitting import ProcessPlan
 from flowuq.uncertainty.settings import CalibrationSettings
-from flowuq.uncertainty.windows import WindowModel
-
-FILLING_LAGS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,17 +108,14 @@ class Recipe(Settings):
 
 def assemble(problem: Problem, fit: Fit, novelty: OutsideTraining | None = None) -> Surrogate:
     """The fitted predictor with all that it needs to stand alone, but uncalibrated."""
-    examples, lags, series = problem.examples, fit.predictor.lags, problem.examples.series
+    examples, lags, series = (
+        problem.examples,
+        window_lags(problem, fit.predictor),
+        problem.examples.series,
+    )
     generator = problem.generator("readings")
     noise = problem.noise_std * problem.noise.draw(problem.readings.shape, generator)
-    windows = tail = None
-    if problem.sensors.names and not isinstance(fit.predictor, ConditioningPredictor):
-        if lags > 1:
-            # Clean readings may need little history; filling gaps and undoing noise needs more.
-            lags = max(lags, min(FILLING_LAGS, longest_history(problem)))
-        rows = (problem.depth >= lags).nonzero()[:, 0]
-        inputs = problem.inputs(lags, rows[stratified_indices(len(rows), MOST_ROWS)], generator)
-        windows = WindowModel.fit(inputs)
+    tail = None
     if problem.in_time and lags > 1:
         noisy = series.readings + (noise * problem.reading_scaling.unit).numpy()
         tail = Series(noisy, series.parameters, series.time)[1 - lags :]
@@ -140,8 +132,8 @@ def assemble(problem: Problem, fit: Fit, novelty: OutsideTraining | None = None)
         noise_std=problem.noise_std * problem.reading_scaling.unit,
         predictor=fit.predictor,
         calibration=None,
-        windows=windows,
-        monitor=None,
+        windows=window_model(problem, fit.predictor),
+        monitor=monitor(problem, fit.predictor),
         novelty=novelty
         or Novelty.fit(problem.readings, problem.parameter_scaling(series.parameters), noise),
         time_step=None if series.time is None else time_step(series.time),
