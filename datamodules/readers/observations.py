@@ -39,14 +39,6 @@ class Measurements:
         empty = np.empty(0)
         return cls(None, np.empty((0, len(layout.axes))), empty.astype(np.int64), empty, empty)
 
-    def table(self, layout: Layout) -> pd.DataFrame:
-        """As `read_observations` takes them."""
-        table = pd.DataFrame(self.positions, columns=list(layout.axes))
-        table.insert(0, "time", self.time)
-        if len(layout.variables) > 1:
-            table["variable"] = np.array(layout.variables)[self.variable]
-        return table.assign(value=self.value, noise=self.noise)
-
 
 def read_observations(source: ObservationsLike, layout: Layout, step: float | None) -> Measurements:
     """Values are under `value`, or under the names of variables, of which a row may have several.

@@ -83,7 +83,10 @@ def test_a_mesh_of_thin_cells_is_linear():
 def test_points_along_a_line_on_a_plane_and_in_a_volume(filled):
     rng = np.random.default_rng(filled)
     axes = rng.standard_normal((filled, 3))
-    points, at = rng.uniform(-1, 1, (400, filled)) @ axes, rng.uniform(-0.5, 0.5, (20, filled)) @ axes
+    points, at = (
+        rng.uniform(-1, 1, (400, filled)) @ axes,
+        rng.uniform(-0.5, 0.5, (20, filled)) @ axes,
+    )
     layout = layout_of(("point",), {n: ("point", v) for n, v in zip("xyz", points.T, strict=True)})
     found = read(layout, lambda x, y, z: x - y + 2 * z, [*at, points[7]])
     np.testing.assert_allclose(found, np.array([*at, points[7]]) @ [1, -1, 2], atol=1e-3)
@@ -120,7 +123,9 @@ def test_monthly_steps_are_calendar_months(start, frequency, days):
 def test_times_between_steps_go_to_the_nearest_of_the_training_beat():
     clock = clock_of(pd.date_range("2019-03-01", periods=50, freq="h").to_numpy())
     steps = clock.steps(dates("2019-04-01 10:20", "2019-04-01 12:40", "2019-04-01 09:50"))
-    np.testing.assert_array_equal(steps.time, pd.date_range("2019-04-01 10:00", periods=4, freq="h"))
+    np.testing.assert_array_equal(
+        steps.time, pd.date_range("2019-04-01 10:00", periods=4, freq="h")
+    )
     assert steps.of_measured.tolist() == [0, 3, 0]
 
 

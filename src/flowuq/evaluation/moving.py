@@ -1,12 +1,12 @@
 """`sensors.placement=moving`: observations of known fields at fresh random places in each step."""
 
 import numpy as np
+import pandas as pd
 import torch
 
 from flowuq.datamodules.examples import Examples
 from flowuq.datamodules.observations import Observations
 from flowuq.datamodules.problem import Problem
-from flowuq.datamodules.readers.observations import Measurements
 from flowuq.errors import FlowUQError
 from flowuq.evaluation.scores import Scores
 from flowuq.inference.assimilation import Assimilation, Correction
@@ -44,16 +44,19 @@ def moving_points(
     return Correction(assimilation, observations[value.isfinite()], moves)
 
 
-def as_measured(observations: Observations, examples: Examples) -> Measurements:
-    """Observations of single points, as a table would give them."""
-    layout, columns = examples.layout, observations.columns[:, 0].numpy()
-    assert examples.series.time is not None
-    return Measurements(
-        examples.series.time[examples.asked[observations.step].numpy()],
-        layout.positions[columns],
-        layout.variable_index[columns],
-        observations.value.numpy(),
-        observations.variance.sqrt().numpy(),
+def as_table(observations: Observations, examples: Examples) -> pd.DataFrame:
+    """Observations of single points as `flowuq predict` takes them, with the row of each."""
+    layout, series = examples.layout, examples.series
+    assert series.time is not None
+    rows = examples.asked[observations.step].numpy()
+    table = pd.DataFrame({"row": observations.step.numpy(), "time": series.time[rows]})
+    if series.trajectory is not None:
+        table["trajectory"] = series.trajectory[rows]
+    table[list(layout.axes)] = layout.positions[observations.columns[:, 0].numpy()]
+    if len(layout.variables) > 1:
+        table["variable"] = layout.variables[0]
+    return table.assign(
+        value=observations.value.numpy(), noise=observations.variance.sqrt().numpy()
     )
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 import xarray as xr
 
 from flowuq.datamodules.examples import Examples, Series
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.problem import Problem
-from flowuq.datamodules.readers.observations import Measurements
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.evaluation import moving
 from flowuq.evaluation.baselines import CLIMATOLOGY, Baselines
@@ -38,7 +38,7 @@ class Evaluation:
     details: dict[str, Any]
     readings: Series
     """What the model was given."""
-    observations: Measurements | None
+    observations: pd.DataFrame | None
 
 
 def validation_metrics(recipe: Recipe, training: TrainingResult) -> dict[str, float]:
@@ -77,7 +77,7 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
         correction = moving.moving_points(
             recipe, problem, surrogate, examples, np.arange(len(rows))
         )
-        observed = moving.as_measured(correction.observations, examples)
+        observed = moving.as_table(correction.observations, examples)
     scores = Scores(surrogate.row_scaling.centre)
     extras = list(_extra_scores(problem, test))
     baselines = Baselines(problem, recipe.trainer, examples)

@@ -52,14 +52,14 @@ def train_and_score(
 
         metrics = {"train_seconds": training.seconds, **validation_metrics(experiment, training)}
         details = _details(training, snapshots, test, labels)
+        details["observations_per_step"] = experiment.sensors.moving
         if test is not None:
             evaluation = evaluate(experiment, training, test, folder / "predictions.nc")
             metrics, details = evaluation.metrics | metrics, details | evaluation.details
             if training.surrogate.takes_readings:
                 _write_readings(folder / "readings.csv", training, evaluation)
-            if evaluation.observations:
-                table = evaluation.observations.table(snapshots.layout)
-                tables.write_table(folder / "observations.csv", table)
+            if evaluation.observations is not None:
+                tables.write_table(folder / "observations.csv", evaluation.observations)
         if broken := [name for name, value in metrics.items() if not math.isfinite(value)]:
             raise FlowUQError(
                 f"{', '.join(broken)} came out as NaN or infinite. Check that the test data has "

@@ -45,6 +45,17 @@ class FinishedRun:
         return table.assign(**{axis: table[axis].astype(float) for axis in self.details["axes"]})
 
     @property
+    def observations_per_step(self) -> int:
+        return self.details.get("observations_per_step", 0)
+
+    def observed_at(self, row: int) -> pd.DataFrame:
+        """The places of the moving observations of one test row."""
+        if not self.observations_per_step:
+            return self.sensors[:0]
+        table = pd.read_csv(self.folder / "observations.csv")
+        return table[table["row"] == row]
+
+    @property
     def curves(self) -> pd.DataFrame:
         """Losses by epoch, counted from 1."""
         curves = pd.DataFrame(self.details["curves"])

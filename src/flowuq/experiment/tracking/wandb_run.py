@@ -56,7 +56,7 @@ class LiveRun(Tracker):
         details = finished.details
         # Logged beside the metrics too, since W&B draws lines only against what is logged.
         levels = {
-            "sensors_count": len(finished.sensors),
+            "sensors_count": len(finished.sensors) + finished.observations_per_step,
             "noise_level": finished.settings["noise"]["level"],
         }
         self.run.config.update(levels | {"chosen": details["choices"]}, allow_val_change=True)
