@@ -108,11 +108,8 @@ class Recipe(Settings):
 
 def assemble(problem: Problem, fit: Fit, novelty: OutsideTraining | None = None) -> Surrogate:
     """The fitted predictor with all that it needs to stand alone, but uncalibrated."""
-    examples, lags, series = (
-        problem.examples,
-        window_lags(problem, fit.predictor),
-        problem.examples.series,
-    )
+    examples, series = problem.examples, problem.examples.series
+    lags = window_lags(problem, fit.predictor)
     generator = problem.generator("readings")
     noise = problem.noise_std * problem.noise.draw(problem.readings.shape, generator)
     tail = None
