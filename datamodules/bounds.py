@@ -49,7 +49,7 @@ def limits(
         if name in given:
             found.append(_checked(given[name], own, name))
         else:
-            found.append(_found(own, resting, near_zero))
+            found.append(found_limits(own, resting, near_zero))
             if np.isfinite(found[-1]).any():
                 note(
                     f"Predictions of {name} keep within [{found[-1][0]:g}, {found[-1][1]:g}], as "
@@ -80,7 +80,7 @@ def _checked(declared: Limits, values: np.ndarray, name: str) -> tuple[float, fl
     return floor, ceiling
 
 
-def _found(values: np.ndarray, resting: float, near_zero: float) -> tuple[float, float]:
+def found_limits(values: np.ndarray, resting: float, near_zero: float) -> tuple[float, float]:
     least, most = np.full((2, values.shape[1]), np.nan, dtype=values.dtype)
     for chunk in row_chunks(*values.shape):
         least = np.fmin(least, np.fmin.reduce(values[chunk]))

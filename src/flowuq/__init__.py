@@ -8,6 +8,7 @@ from flowuq.errors import FlowUQError
 if TYPE_CHECKING:
     from flowuq.api import datamodule, fit, make_model, place_sensors
     from flowuq.datamodules.sources.read import read, read_readings
+    from flowuq.holes.filling import fill
     from flowuq.inference.surrogate import Surrogate, load
     from flowuq.polars.prediction import polar
 
@@ -15,6 +16,7 @@ __all__ = [
     "FlowUQError",
     "Surrogate",
     "datamodule",
+    "fill",
     "fit",
     "load",
     "make_model",
@@ -27,6 +29,7 @@ __all__ = [
 # Imported on first use, so that `import flowuq` does not wait for PyTorch.
 _HOMES = {
     "datamodule": "flowuq.api",
+    "fill": "flowuq.holes.filling",
     "fit": "flowuq.api",
     "make_model": "flowuq.api",
     "place_sensors": "flowuq.api",

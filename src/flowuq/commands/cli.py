@@ -11,6 +11,7 @@ COMMANDS = {
     "train": "train a model and write a run folder",
     "sweep": "train many settings in parallel, or search for the best",
     "predict": "turn readings into fields with a trained model",
+    "fill": "fill the holes of a record, with error bars",
     "place": "choose where to put sensors",
     "inspect": "show what flowuq understands of a data file",
     "polar": "lift, drag and moment of an airfoil, with error bars",

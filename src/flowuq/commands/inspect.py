@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from flowuq.commands.data_options import add_data_options, dataset_keys
 from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks
 
@@ -15,21 +16,12 @@ if TYPE_CHECKING:
     from flowuq.datamodules.layout import Layout
     from flowuq.datamodules.snapshots import Snapshots
 
-KEYS = ("variable", "time_dim", "coords", "mask", "missing", "trajectories")
 SHOWN_RANKS = (1, 2, 3, 5, 10, 20, 50, 100)
 MOST_SPECTRUM_POINTS = 20_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a file, folder or glob of snapshots")
-    parser.add_argument("--variable", type=_names, help="a name, or several with commas (all)")
-    parser.add_argument("--time-dim", help="the dimension that is time, by name or axis number")
-    parser.add_argument("--coords", type=_names, help="what locates the points, with commas")
-    parser.add_argument("--mask", help="a file that is non-zero at the points to use")
-    parser.add_argument(
-        "--missing", type=_codes, help="the codes for missing values, with commas, or `none`"
-    )
-    parser.add_argument("--trajectories", help="`files`, or the dimension that counts runs")
+    add_data_options(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -38,7 +30,7 @@ def run(options: argparse.Namespace) -> None:
     from flowuq.datamodules.readers import tables
     from flowuq.datamodules.sources.read import read_snapshots
 
-    keys = {key: value for key in KEYS if (value := getattr(options, key)) is not None}
+    keys = dataset_keys(options)
     snapshots, every = read_snapshots(options.data, keys, "option")
     print(tables.listed(readers.data_files(options.data), 1))
     for heading, text in _description(snapshots):
@@ -49,17 +41,6 @@ def run(options: argparse.Namespace) -> None:
         print(f"\nTo train{f' on {every[0]} (or {tables.listed(every[1:])})' if every else ''}:")
     keys |= {"variable": every[:1]} if every else {}
     print(f"  {_train_command(options.data, keys, len(snapshots.time))}")
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.removeprefix("[").removesuffix("]").split(",")]
-
-
-def _codes(text: str) -> list[float] | str:
-    try:
-        return "none" if text.casefold() == "none" else [float(code) for code in _names(text)]
-    except ValueError:
-        raise argparse.ArgumentTypeError("give numbers with commas, or none") from None
 
 
 def _description(snapshots: "Snapshots") -> Iterator[tuple[str, str]]:

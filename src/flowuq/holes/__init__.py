@@ -1,0 +1,6 @@
+"""Fills the holes of a record from the record itself.
+
+`stencils` cuts the field into tiles and picks the values in space and time that each is filled
+from. `covariance` learns how those vary together, `conditioning` gives the Gaussian's mean and
+variance in the holes, and `trials` hides known values to set the bands. `filling` runs the passes.
+"""

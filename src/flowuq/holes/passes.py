@@ -1,0 +1,97 @@
+"""Passes over the tiles. Each fills the holes with a covariance learnt from the pass before."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TypeAlias, TypeVar
+
+import numba
+import numpy as np
+
+from flowuq.datamodules.snapshots import allocate
+from flowuq.holes.conditioning import Conditioned, condition
+from flowuq.holes.covariance import WINDOW_VALUES, Moments, Prior, inverse, windows_of
+from flowuq.holes.record import Record
+from flowuq.holes.stencils import Design, Tiling
+from flowuq.numerics.chunks import row_chunks
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+TileEstimate: TypeAlias = tuple[tuple[np.ndarray, np.ndarray], Conditioned]
+"""An index into (points, slots), and the estimates there."""
+
+
+@dataclass(frozen=True, eq=False)
+class Filler:
+    """The state between passes."""
+
+    record: Record
+    tiling: Tiling
+    prior: Prior
+    filled: np.ndarray | None = None
+    """The record's anomalies, with the last pass's estimates in the holes."""
+
+    def estimator(
+        self, tile: np.ndarray, design: Design
+    ) -> Callable[[np.ndarray, float], Conditioned]:
+        """A function of rising rows, and of how many windows the prior counts as.
+
+        A row's own window is left out of its covariance. Otherwise a pass would do little but
+        repeat the estimates of the one before.
+        """
+        record, filled = self.record, self.filled
+        stencil = self.tiling.stencil(tile, design, record.reach)
+        prior = self.prior(stencil)
+        moments = None if filled is None else Moments.of(record, filled, stencil, prior)
+
+        def estimate(rows: np.ndarray, prior_windows: float) -> Conditioned:
+            precision, count = moments.precision(prior_windows) if moments else (inverse(prior), 0)
+            parts = []
+            for chunk in row_chunks(len(rows), len(precision), WINDOW_VALUES):
+                slots, own = record.slots[rows[chunk]], None
+                if moments and filled is not None:
+                    own = windows_of(filled, stencil, slots) / np.sqrt(count)
+                    own[~moments.counted[rows[chunk]]] = 0
+                windows = windows_of(record.anomalies, stencil, slots)
+                parts.append(condition(precision, windows, len(tile), own))
+            return Conditioned(*map(np.concatenate, zip(*parts, strict=True)))
+
+        return estimate
+
+    def estimates(
+        self, tiles: Iterable[np.ndarray], design: Design, prior_windows: float
+    ) -> Iterator[TileEstimate]:
+        """For the rows of each tile that have holes."""
+
+        def of_tile(tile: np.ndarray) -> TileEstimate | None:
+            if not len(rows := self.record.rows_with_holes(tile)):
+                return None
+            index = tile, self.record.slots[rows, None]
+            return index, self.estimator(tile, design)(rows, prior_windows)
+
+        return filter(None, in_threads(of_tile, tiles))
+
+    def after_pass(self, design: Design, prior_windows: float) -> "Filler":
+        """The record is standardised afresh, and this filler is of no more use."""
+        filled = allocate(self.record.anomalies.shape, self.record.anomalies.dtype)
+        filled[:] = self.record.anomalies
+        for index, estimate in self.estimates(self.tiling.tiles, design, prior_windows):
+            filled[index] = estimate.mean
+        self.record.restandardise(filled, self.tiling.variable)
+        return replace(self, filled=filled, prior=Prior.fit(self.record, self.tiling))
+
+    def reveal(self, rows: np.ndarray, values: np.ndarray) -> None:
+        """Put (rows, points) standardised values into the record, except where they are NaN."""
+        assert self.filled is not None
+        row, point = np.isfinite(values).nonzero()
+        for target in self.record.anomalies, self.filled:
+            target[point, self.record.slots[rows[row]]] = values[row, point]
+        self.record.restandardise(self.filled, self.tiling.variable)
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    try:
+        yield from pool.map(work, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
