@@ -13,9 +13,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-import flowuq
-from flowuq.cli import main
-
 HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parents[1] / "examples"
 
@@ -102,6 +99,9 @@ def write_data(folder):
 
 
 if __name__ == "__main__":
+    import flowuq
+    from flowuq.cli import main
+
     os.chdir(HERE)
     sys.path.insert(0, str(EXAMPLES))
     write_data(Path("data"))

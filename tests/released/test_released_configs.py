@@ -4,6 +4,8 @@ A failure here means that a setting or a class has moved: see flowuq/experiment/
 """
 
 import json
+import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -13,6 +15,8 @@ import yaml
 
 from flowuq.commands.cli import main
 from flowuq.experiment import config, runner
+from flowuq.experiment.sweep.jobs import identity
+from flowuq.report.finished import FinishedRun
 
 HERE = Path(__file__).parent
 
@@ -39,6 +43,15 @@ def test_every_stored_config_builds_with_the_values_that_it_had(study):
         own = {k: v for k, v in stored.items() if k != "out" and not k.endswith("_target_")}
         assert own.items() <= leaves(settings).items()
         assert labels == json.loads(path.with_name("details.json").read_bytes())["labels"]
+
+
+def test_the_commands_of_then_give_the_same_settings_today(study):
+    """So that a sweep of them would resume. A changed default fails here."""
+    for name, command in runpy.run_path(HERE / "make.py")["RUNS"].items():
+        run, overrides = FinishedRun(Path("runs", name)), re.findall(r"\S+=\S+", command)
+        today, _ = config.compose(overrides, HERE.parents[1] / "examples/conf")
+        stored = config.upgraded(run.settings, run.labels)
+        assert json.loads(identity(stored)) == json.loads(identity(today)), name
 
 
 def test_a_rerun_places_the_same_sensors_and_takes_overrides(study):

@@ -69,6 +69,11 @@ def test_nothing_is_accepted_and_ignored(quick, overrides, message):
     assert not Path("runs").exists()
 
 
+def test_a_setting_that_another_overrules_is_named(quick, capsys):
+    main([*quick, "sensors.file=mine.csv", "sensors.count=3", "--dry-run"])
+    assert "sensors.count has no effect here" in capsys.readouterr().err
+
+
 def test_noise_moves_the_sensors_only_when_asked(quick):
     def sensors(name, *overrides):
         main([*quick, "sensors.count=4", f"out={name}", *overrides])

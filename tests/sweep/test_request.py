@@ -120,6 +120,7 @@ def test_the_command_line_replaces_a_named_sweeps_values():
         (["sweep.objective=val_nll"], "add sweep.trials"),
         (["seed=0,1", "hydra.sweep.subdir=same"], "share a folder"),
         (["seed=0,1", "hydra.sweep.subdir=../${seed}"], "one folder's name"),
+        (["sensors.file=a.csv", "sensors.count=2,3"], "would change nothing"),
         (["job=a"], "no setting job"),
         (["hydra/launcher=submitit_slurm", "hydra.launcher.nodes=2"], "one node"),
         (["seed"], "Cannot read seed"),

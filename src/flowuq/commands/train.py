@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from flowuq.commands.console import note
     from flowuq.experiment import config, runner
     from flowuq.experiment.overrides import key_of, quoted, refuse
 
@@ -38,6 +39,9 @@ def run(options: argparse.Namespace) -> None:
         advice = "It applies to sweeps: add -m, which works for a single job too."
         refuse(overrides, r"sweep[.=]|hydra[./](launcher|sweep\.)", advice)
         settings, labels = config.compose(overrides, options.config_dir)
+        for key in map(key_of, overrides):
+            if reason := runner.unused(key, settings):
+                note(f"{key} has no effect here, since {reason}.")
         if options.dry_run:
             runner.experiment_of(settings)
         else:

@@ -1,6 +1,5 @@
 """Composes Hydra's config into plain settings. Nothing outside `experiment` sees Hydra."""
 
-import copy
 import difflib
 import json
 import re
@@ -75,7 +74,7 @@ def upgraded(settings: Mapping[str, Any], labels: Mapping[str, str]) -> dict[str
     """Settings that any version of flowuq stored, as today's would."""
     settings = migration.moved(settings)
     choices = migration.default_choices(settings, labels)
-    return copy.deepcopy(migration.filled(settings, _defaults(*choices.items())))
+    return migration.completed(settings, _defaults(*choices.items()))
 
 
 @cache
@@ -130,7 +129,7 @@ def _own_hydra() -> Iterator[None]:
 
 def _with_stored_config(
     overrides: list[str], config_dir: Path | None
-) -> tuple[list[str], dict[str, str]]:
+) -> tuple[list[str], dict[str, Any]]:
     """Where `experiment` names a stored config: overrides that compose it, and its labels."""
     given = {key_of(override): override.partition("=")[2] for override in overrides}
     name = str(value_of(given.get("experiment", "null")))
@@ -162,7 +161,7 @@ def _with_stored_config(
     # A group that is chosen on the command line replaces the stored one whole.
     replaced = {key for key in given if isinstance(stored.get(key), dict)}
     kept = {k: v for k, v in stored.items() if k not in (*replaced, "out", "overwrite")}
-    emptied = [{f"override /{group}": None} for group in (*_WHOLE, "logger") if group in kept]
+    emptied = [{f"override /{group}": None} for group in kept if (migration.CONF / group).is_dir()]
     ConfigStore.instance().store("stored", {"defaults": emptied, **kept}, "experiment", "_global_")
     labels = {group: name for group, name in labels.items() if group not in replaced}
     return [*overrides, "experiment=stored"], {"experiment": None} | labels

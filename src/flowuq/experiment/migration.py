@@ -4,11 +4,14 @@ A setting that has been added since needs nothing here, because it takes today's
 that moves needs a line in `MOVED`.
 """
 
+import copy
 import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 import flowuq.conf
 
@@ -25,7 +28,7 @@ BEFORE_IT_WAS_A_SETTING = {
 }
 """What a rerun takes for an added setting, where today's default would change its result."""
 
-_CONF = Path(flowuq.conf.__file__).parent
+CONF = Path(flowuq.conf.__file__).parent
 
 
 def moved(node: Any) -> Any:
@@ -43,8 +46,17 @@ def default_choices(settings: Mapping[str, Any], labels: Mapping[str, str]) -> d
     targets = [node.get("_target_") for node in settings.values() if isinstance(node, Mapping)]
     by_class = dict(_files_by_class()[each] for each in targets if each in _files_by_class())
     return by_class | {
-        g: name for g, name in labels.items() if (_CONF / g / f"{name}.yaml").exists()
+        g: name for g, name in labels.items() if (CONF / g / f"{name}.yaml").exists()
     }
+
+
+def completed(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """`filled`, and with what config.yaml gives every choice in a group, a user's own included."""
+    result = filled(settings, defaults)
+    for group, shared in yaml.safe_load((CONF / "config.yaml").read_bytes()).items():
+        if isinstance(shared, dict) and isinstance(result.get(group), dict):
+            result[group] = shared | result[group]
+    return copy.deepcopy(result)
 
 
 def filled(node: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
@@ -63,6 +75,6 @@ def _files_by_class() -> dict[str, tuple[str, str]]:
     return {
         found[1]: (group, path.stem)
         for group in ("dataset", "task", "model")
-        for path in sorted((_CONF / group).glob("*.yaml"), reverse=True)
+        for path in sorted((CONF / group).glob("*.yaml"), reverse=True)
         if (found := re.search(r"_target_: (\S+)", path.read_text(encoding="utf-8")))
     }

@@ -30,6 +30,22 @@ def experiment_of(settings: dict[str, Any]) -> "Experiment":
     return config.build(own, schema=Experiment)
 
 
+def unused(key: str, settings: dict[str, Any]) -> str | None:
+    """Why the other settings leave `key` without effect, if they do."""
+    sensors, task = settings["sensors"], settings["task"]
+    if key in ("sensors.count", "sensors.placement", "sensors.points") and sensors["file"]:
+        return "sensors.file gives the sensors; sensors.add places more"
+    if key == "sensors.points" and sensors["placement"] != "listed":
+        return "it is for sensors.placement=listed"
+    if key == "sensors.add_by" and not sensors["add"]:
+        return "sensors.add is 0"
+    if key == "sensors.probe" and "point" not in task:
+        return "it is for task=probe"
+    if key == "noise.test_level" and not settings["split"]["test"]:
+        return "split.test is 0"
+    return None
+
+
 def train(
     settings: dict[str, Any],
     labels: dict[str, str],

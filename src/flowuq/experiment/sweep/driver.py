@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from flowuq.commands.console import note, progress
 from flowuq.errors import FlowUQError
-from flowuq.experiment.runner import logger_of
+from flowuq.experiment.runner import logger_of, unused
 from flowuq.experiment.sweep.folder import SweepFolder
 from flowuq.experiment.sweep.grid import Grid
 from flowuq.experiment.sweep.jobs import Job, validated
@@ -39,6 +39,9 @@ def sweep(arguments: Sequence[str], config_dir: Path | None = None, dry_run: boo
     search = _search(request, folder)
     plan = search or Grid.of(request, folder)
     preload = _checked(plan.samples, launcher.runs_here)
+    for key in request.axes:
+        if all(reasons := [unused(key, job.settings) for job in plan.samples]):
+            raise FlowUQError(f"Sweeping {key} would change nothing, since {reasons[0]}.")
     if dry_run:
         print(*plan.names, sep="\n")
         return
