@@ -5,7 +5,8 @@ state_patterns: 6       # leading patterns of the predicted field that the width
 state_strengths: [0, 0.4, 0.7, 1]  # how strongly; held-out blocks choose one
 distance_share: 0.8     # the most of the variance that follows the distance from training readings
 drift_horizon: 0.25     # for readings without times: how long after the record, in its lengths
-drift_growth: 0.75      # the share of the allowance for drift that starts at zero and grows with time
+drift_evidence: 2       # bands widen with time if the slowest errors have this times the next's power
+drift_growth: 0.75      # the share of the allowance for drift that then starts at zero and grows
 longest_horizon: 1.0    # bands stop widening this long after it
 start_up: 0.1           # this share of the record is left out if it errs more than any later part
 correlation_rank: 64    # patterns in the errors' correlation between points

@@ -1,11 +1,14 @@
-"""Cells' areas, against integrals that are known exactly."""
+"""Cells' areas, against integrals that are known exactly, and what is weighted by them."""
 
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 
+import flowuq
 from flowuq.datamodules.areas import cell_areas
 from flowuq.datamodules.readers.fields import from_xarray
+from flowuq.numerics.pod import decompose
 
 RNG = np.random.default_rng(0)
 
@@ -77,3 +80,25 @@ def test_stations_over_the_globe_and_a_surface_in_space():
 def test_a_few_points_or_ones_without_a_position_count_alike():
     assert np.ptp(cell_areas(np.array([[0.0, 1.0], [2.0, 5.0], [np.nan, 3.0]]))) == 0
     assert cell_areas(np.zeros((1, 2))) == 1
+
+
+def test_a_weighted_pod_is_that_of_repeated_points():
+    matrix, repeats = torch.from_numpy(RNG.normal(size=(30, 8))), torch.arange(1, 9)
+    weighted = decompose(matrix, 3, weights=repeats.double())
+    repeated = decompose(matrix.repeat_interleave(repeats, 1), 3)
+    assert torch.allclose(weighted.coefficients.abs(), repeated.coefficients.abs())
+    assert torch.allclose(weighted.leftover.repeat_interleave(repeats), repeated.leftover)
+    assert torch.allclose(matrix @ weighted.projectors.T, weighted.coefficients)
+
+
+@pytest.mark.parametrize("method", ["greedy", "qr", "random"])
+def test_a_refined_patch_does_not_draw_the_sensors(method):
+    x = np.r_[np.linspace(0, 1, 400, endpoint=False), np.linspace(1, 10, 90)]
+    bumps = np.exp(-(((x - np.linspace(0, 10, 60)[:, None]) / 0.2) ** 2))
+    values = RNG.normal(size=(300, 60)) @ bumps
+    data = xr.DataArray(values, {"time": np.arange(300), "x": x}, name="u")
+    by_area, by_points = (
+        (flowuq.place_sensors(data, 6, method=method, weights=weights).x < 1.2).sum()
+        for weights in ("area", "points")
+    )
+    assert by_area <= 2 < by_points

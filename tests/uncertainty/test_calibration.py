@@ -109,6 +109,12 @@ def test_bands_widen_with_the_time_since_the_record(calibrated, rng):
         assert 0.92 < quarter.mean() < 0.985
 
 
+def test_steady_errors_get_the_same_bands_at_every_time(calibrated, rng):
+    errors = rng.normal(size=(800, POINTS))
+    untimed, timed = (calibrated(errors, in_time=True, timed=t)[0].std for t in (False, True))
+    assert torch.equal(untimed, timed)
+
+
 def test_the_horizon_counts_lengths_of_the_record_up_to_a_limit():
     period = Period(np.array(["2000-01-01", "2000-01-11"], "datetime64[ns]"), longest_horizon=1)
     dates = np.array(["1999-12-30", "2000-01-05", "2000-01-16", "2100-01-01"], "datetime64[s]")

@@ -64,7 +64,7 @@ def test_first_rows_are_wider_unless_they_carry_on_from_training(case):
     model, readings, _ = case
     fresh, continued = (model.predict(table)["std"] for table in (readings.to_numpy(), readings))
     assert fresh[0].mean() > 1.2 * continued[0].mean()
-    np.testing.assert_allclose(fresh[11:], continued[11:], rtol=0.05)
+    np.testing.assert_allclose(fresh[11:], continued[11:], rtol=1e-5)
 
 
 def test_other_units_and_a_stuck_sensor_are_flagged(case, capsys):

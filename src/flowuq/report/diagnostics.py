@@ -50,8 +50,10 @@ def spectrum_picture(run: FinishedRun) -> Picture:
     for name, colour in (("truth", INK), ("mean", BLUE), ("sample", ORANGE)):
         axes.plot(spectra["frequency"], spectra[name], color=colour, label=name)
     axes.set(xlabel="cycles a step", ylabel="power / variance", yscale="log")
-    axes.yaxis.set(major_formatter="{x:.0e}", minor_locator=NullLocator())
-    axes.legend(loc="upper right")
+    low, high = np.log10(axes.get_ylim())
+    axes.set_ylim(10 ** np.floor(low), 10 ** np.ceil(high))
+    axes.yaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
+    figure.legend(loc="upper right", ncols=3, borderaxespad=0.3, columnspacing=1)
     share = run.metrics["mean_energy_share"]
     title = f"Spectra. The mean holds {share:.0%} of the fluctuation's energy"
     return Picture.of("spectra", title, figure)

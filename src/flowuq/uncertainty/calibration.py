@@ -37,7 +37,7 @@ class Calibration:
     correlation: Tensor
     """(rank, points)."""
     growth: Tensor | None = None
-    """(points,): what `factor` gains over one length of the record in time."""
+    """(points,): what `factor` gains over one length of the record, if the errors wander."""
     usual_horizon: float = 0.0
     """The horizon that `factor` is for."""
 
@@ -85,7 +85,7 @@ def calibrate(
     strength, checked = _cross_validate(
         scores[:, probed].float(), state, blocks, floor[probed], settings.state_strengths
     )
-    least = 0.0
+    least, wanders = 0.0, in_time and _slowness(checked) > settings.drift_evidence
     trend = _trend_weights(len(rows), settings.drift_horizon) * in_time
     if in_time:
         # Drift throws a few points far out, so its allowance goes to the outer band alone. That
@@ -119,7 +119,7 @@ def calibrate(
         torch.cat(response, 1),
         tails,
         torch.cat(correlation, 1),
-        torch.cat(growth) if in_time else None,
+        torch.cat(growth) if wanders else None,
         settings.drift_horizon,
     )
 
@@ -154,6 +154,14 @@ def _trend_weights(rows: int, horizon: float) -> Tensor:
 def _drift(z: Tensor, trend: Tensor) -> Tensor:
     """(points,): the variance to add because held-out errors have a trend, which may go on."""
     return (trend @ z.nan_to_num()).square()
+
+
+def _slowness(z: Tensor) -> float:
+    """The power at 1 to 3 cycles a record over that at 4 to 11: about 1 for steady errors."""
+    if len(z) < 24:
+        return math.inf
+    power = torch.fft.rfft(z.nan_to_num().clamp_(-3, 3), dim=0).abs().square().mean(1)
+    return float(power[1:4].mean() / power[4:12].mean())
 
 
 def _cross_validate(

@@ -15,6 +15,7 @@ class CalibrationSettings(Settings):
     state_strengths: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)]
     distance_share: Annotated[float, Field(ge=0, lt=1)]
     drift_horizon: PositiveFloat
+    drift_evidence: NonNegativeFloat
     drift_growth: Annotated[float, Field(ge=0, le=1)]
     longest_horizon: PositiveFloat
     start_up: Annotated[float, Field(ge=0, le=0.25)]
