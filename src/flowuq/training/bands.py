@@ -47,7 +47,11 @@ def calibrated(
     start = start_up_end(rows, sizes, settings.start_up) if problem.in_time else 0
     blocks = blocks.where(torch.arange(len(blocks)) >= start, -1)
     # A predictor with a likelihood for its readings knows best which of them are strange.
-    if problem.sensors.names and not isinstance(fit.predictor, ConditioningPredictor):
+    if (
+        problem.sensors.names
+        and len(rows) > 1
+        and not isinstance(fit.predictor, ConditioningPredictor)
+    ):
         readings, later = problem.held_out_inputs.windows[:, 0], rows >= start
         unfamiliarity, factor = Unfamiliarity.fit(
             readings, problem.blocks, rows[later], sizes[later], settings.distance_share
