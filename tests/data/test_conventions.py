@@ -72,12 +72,13 @@ def test_a_valid_range_in_unpacked_units_or_left_over_from_other_units():
         ({"tmask": SEA, "umask": SEA & (I < 4)}, 0, True),
         ({"land_mask": ~SEA}, 0, True),
         ({"lsm": ~SEA}, U, False),
+        ({"lsm": ~SEA}, U * (T < 1)[:, None, None], False),
     ],
 )
 def test_land(masks, land, masked):
     data = GRID.where(SEA, land).to_dataset()
     data = data.assign({name: (("y", "x"), 1.0 * mask) for name, mask in masks.items()})
-    np.testing.assert_array_equal(read(data).u, GRID.where(SEA | (not masked)))
+    np.testing.assert_array_equal(read(data).u, data.u.where(SEA | (not masked)))
 
 
 def test_a_mask_file_with_one_mask_for_each_staggered_grid():
@@ -165,6 +166,16 @@ def test_runs_of_published_layouts(write):
     np.testing.assert_array_equal(read(data).trajectory, data.trajectory)
     if write is the_well:
         np.testing.assert_array_equal(data["D:2"], 3 * data.u)
+
+
+def test_numbered_groups_with_their_own_times_are_runs():
+    with h5py.File("runs.h5", "w") as file:
+        file.update({"x": X, "y": Y})
+        for run in range(7):
+            file.create_group(f"run{run}").update({"u": U + run, "t": T})
+    data = flowuq.read("runs.h5")
+    np.testing.assert_array_equal(data.u[-6:], U + 6)
+    np.testing.assert_array_equal(data.time, np.tile(T, 7))
 
 
 def test_dedalus():

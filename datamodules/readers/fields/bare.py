@@ -64,11 +64,12 @@ def labelled(
 
 
 def _clock_of_each(dataset: xr.Dataset, field: xr.DataArray) -> xr.DataArray | None:
-    """The times of the first group, if each numbered group has its own and so is a run."""
+    """The times that each numbered group holds, which make it a run."""
     for array in dataset.data_vars.values():
         if names.is_time_name(array.name) and "step" in array.dims:
             clock = array.isel(step=0).squeeze()
-            if clock.ndim == 1 and clock.size in field.shape[1:]:
+            fits = clock.ndim == 1 and clock.size in field.shape[1:]
+            if fits and clock.equals(array.isel(step=-1).squeeze()):
                 return clock
     return None
 

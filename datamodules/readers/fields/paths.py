@@ -117,6 +117,19 @@ def _groups(files: Sequence[Path]) -> dict[str, list[Path]]:
     return groups
 
 
+def _unknown_series(folder: Path, known: list[Path]) -> list[Path]:
+    """Numbered files without an ending, as Fluent's and WRF's, or with any if none is `known`."""
+    rest = [file for file in sorted(folder.glob("[!.]*")) if file.is_file() and file not in known]
+    groups = _groups([file for file in rest if not known or not _parts(file)[1]])
+    series = [file for group in groups.values() if len(group) > 1 for file in group]
+    if series or known:
+        return series
+    unread.refuse(folder, b"")
+    for file in rest:
+        format_of(file)  # names a format that is not read
+    raise FlowUQError(f"{folder} holds no data files. Known endings: {listed(BY_ENDING, 60)}.")
+
+
 def _series_in(folder: Path) -> list[Path]:
     """The index or the numbered series in a folder, or else its data files if they are of one kind.
 
@@ -127,22 +140,9 @@ def _series_in(folder: Path) -> list[Path]:
         if indexes := [file for file in files if file.suffix.lower() in endings]:
             files = indexes
             break
-    if all(BY_ENDING[file.suffix.lower()] is TEXT for file in files) and len(_groups(files)) == len(
-        files
-    ):
-        # Fluent's and WRF's files have no ending.
-        rest = [
-            file for file in sorted(folder.glob("[!.]*")) if file.is_file() and file not in files
-        ]
-        groups = _groups([file for file in rest if not files or not _parts(file)[1]])
-        files += [file for group in groups.values() if len(group) > 1 for file in group]
-        if not files:
-            unread.refuse(folder, b"")
-            for file in rest:
-                format_of(file)  # names a format that is not read
-            raise FlowUQError(
-                f"{folder} holds no data files. Known endings: {listed(BY_ENDING, 60)}."
-            )
+    is_text = all(BY_ENDING[file.suffix.lower()] is TEXT for file in files)
+    if is_text and len(_groups(files)) == len(files):
+        files += _unknown_series(folder, files)
     groups = _groups(files)
     series = [group for group in groups.values() if len(group) > 1]
     if len(series) == 1:

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import netCDF4
 import numpy as np
 import xarray as xr
 
 from flowuq.datamodules.readers.fields.choices import Choices, is_unnamed
-from flowuq.datamodules.readers.fields.lazy import derived, reading
+from flowuq.datamodules.readers.fields.lazy import derived, on_demand, reading
 from flowuq.datamodules.readers.fields.markers import Rule, markers_among, rules_for
 
-_SAMPLED_VALUES = 2**20
+_SAMPLED_VALUES, _FEWEST_SAMPLED_STEPS = 2**20, 8
 
 
 def screened(field: xr.DataArray, dataset: xr.Dataset, choices: Choices) -> xr.DataArray:
@@ -79,7 +78,9 @@ def _within_range(variable: xr.Variable, subject: str, choices: Choices) -> xr.V
             low, high = -np.inf, np.inf
     fill = None
     if whole and stored.itemsize > 1 and not {"_FillValue", "_Unsigned"} & encoding.keys():
-        fill = float(netCDF4.default_fillvals[stored.str[1:]]) * scale + offset
+        from netCDF4 import default_fillvals
+
+        fill = float(default_fillvals[stored.str[1:]]) * scale + offset
     if fill is None and not np.isfinite([low, high]).any():
         return variable
 
@@ -91,13 +92,13 @@ def _within_range(variable: xr.Variable, subject: str, choices: Choices) -> xr.V
 
 
 def _sample(variable: xr.Variable, *others: xr.Variable) -> list[xr.Variable]:
-    """The same part of each: the end of the first axis, where a flow has left its initial rest."""
-    rows = max(1, min(3, _SAMPLED_VALUES * len(variable) // variable.size)) if variable.ndim else 0
+    """The same part of each: some steps spread over the record, its last among them."""
     lacking = [dim for dim in variable.dims if any(dim not in other.dims for other in others)]
-    at = {
-        dim: slice(-rows, None)
-        for dim in (lacking or variable.dims)[: variable.ndim > 2 or bool(lacking)]
-    }
+    at = {}
+    for dim in (lacking or variable.dims)[:1]:
+        size = variable.sizes[dim]
+        stride = max(1, min(variable.size // _SAMPLED_VALUES, size // _FEWEST_SAMPLED_STEPS))
+        at[dim] = slice((size - 1) % stride, None, stride)
     return [each.isel(at, missing_dims="ignore").compute() for each in (variable, *others)]
 
 
@@ -127,14 +128,8 @@ def _aligned(marks: xr.Variable, field: xr.DataArray) -> xr.Variable | None:
     if any(map(is_unnamed, marks.dims)):
         for part in slice(-marks.ndim, None), slice(marks.ndim):
             if field.shape[part] == marks.shape:
-                renamed = dict(zip(marks.dims, field.dims[part], strict=True))
-                return (
-                    xr.Dataset({"marks": marks})
-                    .rename_dims({old: new for old, new in renamed.items() if old != new})["marks"]
-                    .variable
-                )
+                data = on_demand(marks.shape, marks.dtype, lambda key: marks[key].values)
+                return xr.Variable(field.dims[part], data)
         return None
-    marks = marks.squeeze(
-        [dim for dim in marks.dims if dim not in field.dims and marks.sizes[dim] == 1]
-    )
-    return marks if set(marks.dims) <= set(field.dims) else None
+    foreign = [dim for dim in marks.dims if dim not in field.dims]
+    return marks.squeeze(foreign) if all(marks.sizes[dim] == 1 for dim in foreign) else None

@@ -114,6 +114,7 @@ def likely_fields(dataset: xr.Dataset, choices: Choices) -> list[str]:
         arrays = arrays or list(dataset.data_vars.values())
     for fitting in (
         lambda array: not coordinates.is_coordinate(array),
+        lambda array: not names.is_time_name(array.name) or "step" not in array.dims,
         lambda array: array.squeeze().ndim >= (1 if choices.one_step else 2),
         lambda array: any(map(names.is_time_name, array.dims)),
         lambda array: array.name not in markers,
