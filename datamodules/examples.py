@@ -220,7 +220,10 @@ class Inputs:
     """What a model sees of each row, standardised, in float64, with no gaps."""
 
     windows: Tensor
-    """(rows, lags, sensors), newest first; zero beyond `depth`."""
+    """(rows, lags, sensors), from the present outwards (`Problem.offsets`); zero beyond `depth`.
+
+    Without `sensors.future`, that is newest first.
+    """
     depth: Tensor
     """(rows,): how many lags hold readings."""
     parameters: Tensor
@@ -228,12 +231,12 @@ class Inputs:
 
     @classmethod
     def gather(
-        cls, readings: Tensor, depth: Tensor, parameters: Tensor, rows: Tensor, lags: int
+        cls, readings: Tensor, depth: Tensor, parameters: Tensor, rows: Tensor, offsets: Tensor
     ) -> "Inputs":
-        """The windows that end at `rows` of a whole series."""
-        past = (rows[:, None] - torch.arange(lags)).clamp_(min=0)
-        windows = readings.index_select(0, past.flatten()).unflatten(0, past.shape)
-        return cls(windows, depth[rows], parameters[rows]).cut(depth[rows].clamp(max=lags))
+        """The windows of `rows` of a whole series. `depth` counts the entries that each row has."""
+        steps = (rows[:, None] + offsets).clamp_(0, len(readings) - 1)
+        windows = readings.index_select(0, steps.flatten()).unflatten(0, steps.shape)
+        return cls(windows, depth[rows], parameters[rows]).cut(depth[rows].clamp(max=len(offsets)))
 
     def __len__(self) -> int:
         return len(self.depth)

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 
 from flowuq.datamodules.examples import Inputs, Targets
+from flowuq.datamodules.offsets import window_depth
 from flowuq.datamodules.problem import Problem
 from flowuq.datamodules.snapshots import Snapshots, Source
 from flowuq.errors import FlowUQError
@@ -122,11 +123,12 @@ class FlowDataModule(ProblemDataModule):
         series = examples.series
         noise = problem.noise.draw(series.readings.shape, problem.generator("test noise"))
         readings = problem.reading_scaling(series.readings).nan_to_num() + problem.noise_std * noise
-        known = readings, series.depth, problem.parameter_scaling(series.parameters)
+        depth = window_depth(problem.offsets, series.depth)
+        known = readings, depth, problem.parameter_scaling(series.parameters)
         frames = replace(problem.targets.frames, values=examples.frames)
         return self._in_order(
             torch.arange(len(examples.index)),
-            lambda rows: Inputs.gather(*known, examples.asked[rows], problem.lags),
+            lambda rows: Inputs.gather(*known, examples.asked[rows], problem.offsets),
             Targets(frames, torch.from_numpy(examples.index)),
         )
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from flowuq.datamodules.backcast import lead_in
 from flowuq.datamodules.examples import Examples, Frames, Inputs, Scaling, Targets
 from flowuq.datamodules.noise import Noise
+from flowuq.datamodules.offsets import window_depth, window_offsets
 from flowuq.datamodules.sensors import Sensors
 from flowuq.datamodules.snapshots import Snapshots, allocate
 from flowuq.datamodules.split import Split, some_rows
@@ -40,13 +41,30 @@ class Problem:
     noise: Noise
     noise_unit: np.ndarray
     """(sensors,): the standard deviation that a noise level of 1 means, in physical units."""
-    lags: int
-    """The longest window that a model may use, the present reading included."""
+    offsets: Tensor
+    """(lags,): the steps from the present of each entry of the longest window."""
     blocks: Tensor
     """(rows,): the held-out block of each row."""
     modes: int | None
     """The POD rank, where the task fixes it."""
     seed: int
+
+    @property
+    def lags(self) -> int:
+        """The longest window that a model may use, the present reading included."""
+        return len(self.offsets)
+
+    def lags_within(self, steps: int) -> int:
+        """The longest window that goes no more than `steps` from the present."""
+        return int((self.offsets.abs() <= steps).sum())
+
+    def reach(self, lags: int) -> tuple[int, int]:
+        """How many past and how many later steps a window of `lags` holds."""
+        return -int(self.offsets[:lags].min()), int(self.offsets[:lags].max())
+
+    def without_future(self) -> "Problem":
+        is_past = self.offsets <= 0
+        return self if is_past.all() else replace(self, offsets=self.offsets[is_past])
 
     @cached_property
     def noise_std(self) -> Tensor:
@@ -58,19 +76,20 @@ class Problem:
     def _series(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Readings, depth and parameters, after any lead-in, and each example's row in them."""
         series = self.examples.series
-        steps = self.lags - 1 if series.depth[-1] == len(series) else 0
+        steps = self.reach(self.lags)[0] if series.depth[-1] == len(series) else 0
         before = lead_in(self.readings, self.noise_std, steps)
         parameters = self.parameter_scaling(series.parameters)
+        depth = torch.cat([torch.arange(len(before)) + 1, series.depth + len(before)])
         return (
             torch.cat([before, self.readings]),
-            torch.cat([torch.arange(len(before)) + 1, series.depth + len(before)]),
+            window_depth(self.offsets, depth),
             torch.cat([parameters[:1].expand(len(before), -1), parameters]),
             self.examples.asked + len(before),
         )
 
     @property
     def depth(self) -> Tensor:
-        """(rows,): how many readings each row has behind it, its own included."""
+        """(rows,): the longest window that each row can fill."""
         _, depth, _, asked = self._series
         return depth[asked]
 
@@ -114,7 +133,7 @@ class Problem:
         """Windows of `lags` readings; with a generator, under a fresh draw of training noise."""
         readings, depth, parameters, asked = self._series
         clean = Inputs.gather(
-            readings, depth, parameters, asked if rows is None else asked[rows], lags
+            readings, depth, parameters, asked if rows is None else asked[rows], self.offsets[:lags]
         )
         if generator is None or not self.noise_std.any():
             return clean
@@ -146,6 +165,7 @@ def pose(
     history: int,
     modes: int | None,
     seed: int,
+    future: int = 0,
     targets: Targets | None = None,
 ) -> Problem:
     """`targets` are those of an earlier problem that differed only in its sensors."""
@@ -154,6 +174,10 @@ def pose(
         raise FlowUQError(
             f"There are {rows} training examples, and error bars need at least {FEWEST_EXAMPLES}. "
             "Give more data, or lower split.test."
+        )
+    if future and examples.steps is not None and sensors.names:
+        raise FlowUQError(
+            f"sensors.future is {future}, but a forecast must not see later readings. Set it to 0."
         )
     for name, column in zip(sensors.names, series.readings.T, strict=True):
         if np.isnan(column).all():
@@ -164,9 +188,8 @@ def pose(
         frames = _with_noise(examples, noise, snapshots, seeded(seed, "targets"))
         targets = Targets(Frames.of(frames, examples.layout), torch.from_numpy(examples.index))
     trajectory = None if series.trajectory is None else series.trajectory[examples.asked.numpy()]
-    longest = min(
-        history + 1, int(series.depth.max()), MOST_WINDOW_VALUES // max(1, len(sensors.names))
-    )
+    longest = min(int(series.depth.max()), MOST_WINDOW_VALUES // max(1, len(sensors.names)))
+    offsets = window_offsets(min(history, longest), min(future, longest))[: max(1, longest)]
     return Problem(
         snapshots=snapshots,
         sensors=sensors,
@@ -177,7 +200,7 @@ def pose(
         readings=scaling(readings),
         noise=noise,
         noise_unit=noise.reference(snapshots.readable)[sensors.columns],
-        lags=max(1, longest),
+        offsets=offsets,
         blocks=split.held_out_blocks(rows, trajectory),
         modes=modes,
         seed=seed,

@@ -1,7 +1,8 @@
 """What a model remembers of the readings so far. A batch is one step of it, a stream many."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,7 @@ from flowuq.commands.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.examples import Inputs, Series
 from flowuq.datamodules.fills import is_code
+from flowuq.datamodules.offsets import entries_before, steps_left
 from flowuq.datamodules.readers import tables
 from flowuq.inference.given import NoiseLike, noise_std
 from flowuq.uncertainty.novelty import Novelty
@@ -43,17 +45,25 @@ class Checked:
     noise: Tensor
     """(rows, sensors), standardised: the variance beyond that of training, as known by then."""
     outside: Tensor
-    """(rows,): whether the row, with its history, is unlike any in training."""
+    """(rows,): whether the row, with its window, is unlike any in training."""
     notes: tuple[str, ...]
+    ahead: int
+    """The most later steps that a row's window may hold."""
 
-    def inputs(self, rows: Tensor, lags: int) -> Inputs:
-        """The windows that end at `rows`, NaN where a reading is missing."""
-        none, places = self.steps[:, :0], self.places[rows]
-        windows = Inputs.gather(self.steps, self.depth, none, places, lags)
+    def inputs(self, rows: Tensor, offsets: Tensor) -> Inputs:
+        """The windows of `rows`, NaN where a reading is missing or still to come."""
+        places = self.places[rows]
+        steps = (places[:, None] + offsets).clamp_(0, len(self.steps) - 1)
+        windows, later = self.steps[steps], self._later[places, None]
         if (self.dropped_at < NEVER).any():
-            past = (places[:, None] - torch.arange(lags)).clamp_(min=0)
-            windows.windows[self.dropped_at[past] <= places[:, None, None]] = torch.nan
-        return replace(windows.cut(windows.depth), parameters=self.parameters[rows])
+            windows[self.dropped_at[steps] <= (places[:, None] + later)[..., None]] = torch.nan
+        windows[offsets > later] = torch.nan
+        depth = entries_before(offsets, -self.depth[places])
+        return Inputs(windows, depth, self.parameters[rows]).cut(depth)
+
+    @cached_property
+    def _later(self) -> Tensor:
+        return steps_left(self.depth).clamp_(max=self.ahead)
 
     def explain(self) -> None:
         """Say what the checks made of the readings."""
@@ -99,9 +109,11 @@ class History:
         self.steps, self.depth = sound[kept], depth[kept]
         self.time, self.is_fresh = None if series.time is None else series.time[-1:], False
         notes = tuple(self._notes(series, findings, places))
-        return Checked(
-            series, steps, findings.dropped_at, depth, places, parameters, noise, outside, notes
-        )
+        if ahead := surrogate.ahead:
+            next_outside = places.where(outside, NEVER).flip(0).cummin(0).values.flip(0)
+            outside = next_outside - places <= steps_left(depth)[places].clamp(max=ahead)
+        found = places, parameters, noise, outside, notes
+        return Checked(series, steps, findings.dropped_at, depth, *found, ahead)
 
     def _notes(self, series: Series, findings: Findings, places: Tensor) -> Iterator[str]:
         names, unit = self.surrogate.sensor_names, self.surrogate.reading_scaling.unit

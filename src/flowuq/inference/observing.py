@@ -39,7 +39,9 @@ def prepared(
         if series is None:
             raise FlowUQError("There is nothing to predict from. Give readings or observations.")
         return series, None
-    observer = Observer(surrogate, noise, surrogate.future)
+    observer = Observer(
+        surrogate, noise, surrogate.future - min(surrogate.ahead, surrogate.future // 2)
+    )
     measured = observer.read(observations)
     series, rows = observer.aligned(measured, series)
     return series, observer.correction(measured, rows, torch.ones(len(series), dtype=torch.long))

@@ -12,6 +12,7 @@ from torch import Tensor
 from flowuq.commands.console import note
 from flowuq.datamodules.clock import Clock
 from flowuq.datamodules.examples import OutsideTraining, Scaling, Series
+from flowuq.datamodules.offsets import window_offsets
 from flowuq.datamodules.readers.observations import ObservationsLike
 from flowuq.errors import FlowUQError
 from flowuq.inference import storage
@@ -65,6 +66,8 @@ class Surrogate:
     """The last training readings: the history of any that carry on from them."""
     future: int = 0
     """The most later steps that a result may use."""
+    offsets: tuple[int, ...] = ()
+    """The steps of its windows from the present, if any are later ones."""
     process: ErrorProcess | None = None
     """How its errors hang together in space and time."""
     clock: Clock | None = None
@@ -77,6 +80,11 @@ class Surrogate:
     def lags(self) -> int:
         """The most readings that one prediction draws on, the present one included."""
         return max(part.lags for part in (self.predictor, self.windows, self.monitor) if part)
+
+    @property
+    def ahead(self) -> int:
+        """How many later readings it really uses, of the `future` that it may."""
+        return max(self.offsets, default=0)
 
     @property
     def reading_step(self) -> float | None:
@@ -166,6 +174,9 @@ class Surrogate:
         correction: Correction | None = None,
     ) -> Iterator[tuple[slice, Distribution]]:
         """The same for some of the checked `rows`, in chunks that leave room for `samples`."""
+        if correction:
+            # Observations use the readings round their own steps, so the two share `future`.
+            checked = replace(checked, ahead=self.future - correction.assimilation.smoother.future)
         chunks = self._standardised(checked, rows, samples, conditioner)
         for among_all, prediction in correction(chunks) if correction else chunks:
             yield among_all, self.physical(prediction)
@@ -175,11 +186,12 @@ class Surrogate:
     ) -> Iterator[tuple[slice, Distribution]]:
         rows = torch.arange(len(checked.series)) if rows is None else rows
         conditioner = conditioner or self.conditioner()
+        offsets = torch.tensor(self.offsets) if self.offsets else window_offsets(self.lags - 1)
         values = min(
             max(CHUNK_VALUES, FEWEST_FRAMES * self.shape.layout.size), LARGEST_CHUNK_VALUES
         )
         for batch in row_chunks(len(rows), 1, BATCH_ROWS):
-            inputs, noise = checked.inputs(rows[batch], self.lags), checked.noise[rows[batch]]
+            inputs, noise = checked.inputs(rows[batch], offsets), checked.noise[rows[batch]]
             time = checked.series.time
             time = None if time is None else time[rows[batch].numpy()]
             remote = self.remoteness(inputs.windows[:, 0], noise, time)

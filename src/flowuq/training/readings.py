@@ -32,7 +32,10 @@ def window_model(problem: Problem, predictor: Predictor) -> WindowModel | None:
 def monitor(problem: Problem, predictor: Predictor) -> Monitor | None:
     if not problem.sensors.names:
         return None
-    lags = min(window_lags(problem, predictor), monitored_lags(len(problem.sensors.names)))
+    problem = problem.without_future()
+    lags = min(
+        window_lags(problem, predictor), problem.lags, monitored_lags(len(problem.sensors.names))
+    )
     # Separate trajectories may all start unlike they go on, so their first rows count too.
     rows = (problem.depth >= (lags if problem.in_time else 1)).nonzero()[-MONITORED_ROWS:, 0]
     inputs = problem.inputs(lags, rows, problem.generator("monitor"))

@@ -77,6 +77,7 @@ class Recipe(Settings):
             noise=self.noise,
             split=self.split,
             history=self.sensors.history,
+            future=self.sensors.future,
             modes=self.task.modes,
             seed=self.seed,
         )
@@ -91,6 +92,9 @@ class Recipe(Settings):
         fit = cross_validated(model, problem, trainer)
         if (trainer.callbacks or trainer.arguments) and not fit.curves:
             note("No network was validated, so callbacks and Lightning's settings did nothing.")
+        history, future = problem.reach(fit.predictor.lags)
+        if future:
+            fit = replace(fit, choices=fit.choices | {"history": history, "future": future})
         novelty = self.task.novelty(problem, fit.predictor) if model is self.model else AnyTime()
         surrogate = replace(
             assemble(problem, fit, novelty), future=self.sensors.future, bounds=bounds
@@ -135,4 +139,5 @@ def assemble(problem: Problem, fit: Fit, novelty: OutsideTraining | None = None)
         or Novelty.fit(problem.readings, problem.parameter_scaling(series.parameters), noise),
         time_step=None if series.time is None else time_step(series.time),
         tail=tail,
+        offsets=tuple(problem.offsets[:lags].tolist()) if problem.reach(lags)[1] else (),
     )

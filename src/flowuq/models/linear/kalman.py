@@ -5,9 +5,11 @@ expert learns that from the fields and uses the sensors only to correct its stat
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from flowuq.datamodules.problem import Problem
 from flowuq.models.linear.experts import LinearExpert
@@ -20,8 +22,14 @@ RICCATI_ITERATIONS = 15
 def kalman_candidates(
     problem: Problem, reduction: Reduction, ladder: list[int], modes: int, ridges: tuple[float, ...]
 ) -> Iterator[Candidate]:
-    """The steady filter, written as weights on the last readings, for each length in `ladder`."""
-    coefficients, depth = reduction.coefficients[:, 0], problem.depth
+    """The steady filter, written as weights on the readings, for each length in `ladder`.
+
+    With later readings it is the smoother. There is none unless snapshots come at every step.
+    """
+    coefficients, asked = reduction.coefficients[:, 0], problem.examples.asked
+    follows = (asked.diff() == 1) & (problem.examples.series.depth[asked[1:]] > 1)
+    if not follows.any():
+        return
     modes = min(modes, reduction.rank)
     readings = problem.inputs(1).windows[:, 0]
     unit = coefficients.var(0).sum().sqrt()
@@ -32,49 +40,75 @@ def kalman_candidates(
     inputs = problem.held_out_inputs
 
     def experts(rows: Tensor, ridge: float) -> list[LinearExpert]:
-        pairs = (rows[1:] & rows[:-1] & (depth[1:] > 1)).nonzero()[:, 0] + 1
-        centre = state[rows].mean(0)
-        taps = _filter_taps(
-            state[pairs - 1] - centre, state[pairs] - centre, noise, ridge, ladder[-1]
-        )
-        weights = state.new_zeros(*taps.shape[:2], reduction.rank)
-        weights[..., :modes] = taps[..., :modes] * unit / sensor_unit
-        unread = weights.new_zeros(inputs.parameters.shape[1], reduction.rank)
-        return [
-            LinearExpert(
-                lags,
-                torch.cat([weights[:lags].flatten(0, 1), unread]),
-                coefficients[rows].mean(0) - readings[rows].mean(0) @ weights[:lags].sum(0),
-            )
-            for lags in ladder
-        ]
+        pairs = (rows[1:] & rows[:-1] & follows).nonzero()[:, 0] + 1
+        centre, mean = state[rows].mean(0), coefficients[rows].mean(0)
+        steady = SteadyFilter.fit(state[pairs - 1] - centre, state[pairs] - centre, noise, ridge)
+        by_future, found = steady.taps(*problem.reach(ladder[-1])), []
+        for lags in ladder:
+            future = problem.reach(lags)[1]
+            taps = by_future[future][future - problem.offsets[:lags], :, :modes]
+            weights = pad(taps * unit / sensor_unit, (0, reduction.rank - modes))
+            bias = mean - readings[rows].mean(0) @ weights.sum(0)
+            unread = (0, 0, 0, inputs.parameters.shape[1])
+            found.append(LinearExpert(lags, pad(weights.flatten(0, 1), unread), bias))
+        return found
 
     for ridge in ridges:
         held_out = coefficients.new_empty(len(ladder), *coefficients.shape)
         for fitted, held in zip(problem.fitted, problem.held, strict=True):
             some = inputs[held]
             held_out[:, held] = torch.stack([expert(some) for expert in experts(fitted, ridge)])
-        for expert, predictions in zip(experts(depth > 0, ridge), held_out, strict=True):
+        for expert, predictions in zip(experts(asked >= 0, ridge), held_out, strict=True):
             yield Candidate(f"Kalman filter with ridge {ridge:g}", expert, predictions)
 
 
-def _filter_taps(before: Tensor, after: Tensor, noise: Tensor, ridge: float, lags: int) -> Tensor:
-    """(lags, sensors, state): the estimate is Σ_lag readings[t − lag] @ taps[lag].
+@dataclass(frozen=True, eq=False)
+class SteadyFilter:
+    """For after = before @ step + w, whose readings are the state's last entries plus noise."""
 
-    The model is after = before @ step + w, and the readings are the state's last entries plus
-    noise of variance `noise`.
-    """
-    count, seen = max(1, len(before)), slice(-len(noise), None)
-    identity = torch.eye(before.shape[1], dtype=before.dtype)
-    step = torch.linalg.solve(before.T @ before + ridge * count * identity, before.T @ after)
-    residual = after - before @ step
-    process = residual.T @ residual / count
-    covariance = 3 * process
-    for _ in range(RICCATI_ITERATIONS):
-        covariance = step.T @ covariance @ step + process
-        gain = torch.linalg.solve(covariance[seen, seen] + noise.diag(), covariance[seen])
-        covariance = covariance - covariance[:, seen] @ gain
-    closed_loop, taps = step - step[:, seen] @ gain, [gain]
-    for _ in range(lags - 1):
-        taps.append(taps[-1] @ closed_loop)
-    return torch.stack(taps)
+    step: Tensor
+    gain: Tensor
+    """(sensors, state)."""
+    covariance: Tensor
+    """Of the filtered state's error."""
+    surprise: Tensor
+    """(sensors, sensors): the covariance of the readings about their forecast."""
+
+    @classmethod
+    def fit(cls, before: Tensor, after: Tensor, noise: Tensor, ridge: float) -> "SteadyFilter":
+        """From (pairs, state) consecutive states, and the (sensors,) variance of the noise."""
+        count, seen = max(1, len(before)), slice(-len(noise), None)
+        identity = torch.eye(before.shape[1], dtype=before.dtype)
+        step = torch.linalg.solve(before.T @ before + ridge * count * identity, before.T @ after)
+        residual = after - before @ step
+        process = residual.T @ residual / count
+        covariance = 3 * process
+        for _ in range(RICCATI_ITERATIONS):
+            covariance = step.T @ covariance @ step + process
+            surprise = covariance[seen, seen] + noise.diag()
+            gain = torch.linalg.solve(surprise, covariance[seen])
+            covariance = covariance - covariance[:, seen] @ gain
+        return cls(step, gain, covariance, surprise)
+
+    def taps(self, history: int, future: int) -> list[Tensor]:
+        """For each n up to `future`, the (n + 1 + history, sensors, state) fixed-lag smoother.
+
+        Its estimate at step t is Σ_k readings[t + n − k] @ taps[n][k].
+        """
+        step, gain, seen = self.step, self.gain, slice(-len(self.gain), None)
+        closed_loop, filtered = step - step[:, seen] @ gain, [gain]
+        for _ in range(history + future):
+            filtered.append(filtered[-1] @ closed_loop)
+        # The newest readings less their forecast, as taps.
+        forecast = torch.stack(filtered) @ step[:, seen]
+        innovation = torch.cat([torch.eye(len(gain), dtype=gain.dtype)[None], -forecast])
+        found, shared = [torch.stack(filtered[: history + 1])], self.covariance
+        for later in range(1, future + 1):
+            # `shared` is the covariance of the filter's error with that of the estimate at t.
+            shared = step.T @ shared
+            update = innovation[: history + later + 1] @ torch.linalg.solve(
+                self.surprise, shared[seen]
+            )
+            found.append(update + pad(found[-1], (0, 0, 0, 0, 1, 0)))
+            shared = shared - gain.T @ shared[seen]
+        return found

@@ -116,7 +116,7 @@ def fit_blend(
         known = [c.held_out[rows] for c in chosen]
         return predictor.in_parts(problem.held_out_inputs[rows], known)(slice(None))
 
-    return Fit(predictor, held_out, choices=_choices(blends[-1], chosen, rank))
+    return Fit(predictor, held_out, choices=_choices(problem, blends[-1], chosen, rank))
 
 
 def _trend(errors: Tensor) -> Tensor:
@@ -181,10 +181,16 @@ def _useful_rank(predicted: Tensor, truth: Tensor, reduction: Reduction, toleran
     return max(1, int((dropped > tolerance * (error + reduction.pod.leftover.sum())).sum()))
 
 
-def _choices(blend: HistoryBlend, chosen: list[Candidate], rank: int) -> dict[str, Any]:
+def _choices(
+    problem: Problem, blend: HistoryBlend, chosen: list[Candidate], rank: int
+) -> dict[str, Any]:
+    def label(candidate: Candidate) -> str:
+        history, future = problem.reach(candidate.expert.lags)
+        return f"{candidate.kind}, history {history}" + f", future {future}" * bool(future)
+
     shares = blend.weights.mean(1)
     weights = {
-        f"{chosen[i].kind}, history {chosen[i].expert.lags - 1}": round(float(share), 3)
+        label(chosen[i]): round(float(share), 3)
         for i, share in zip(blend.experts, shares, strict=True)
     }
     ranked = dict(sorted(weights.items(), key=lambda item: -item[1]))

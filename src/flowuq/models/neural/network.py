@@ -72,7 +72,7 @@ class Network(Model):
         encoder: Encoder
         networks: Networks
         if own_class(self.net):
-            encoder = SequenceEncoder(self._lags(problem))
+            encoder = SequenceEncoder.of(problem.offsets[: self._lags(problem)])
             width = self.net.get("features") or self.window_features
             head = self._initial(problem, encoder, [width], outputs, join_at=0)
             networks = OwnNetworks.new(self.net, problem, encoder.lags, width, head)
@@ -147,7 +147,7 @@ class Network(Model):
         return NetworkModule
 
     def _lags(self, problem: Problem) -> int:
-        return min(self.history + 1, longest_history(problem))
+        return min(problem.lags_within(self.history), longest_history(problem))
 
     def _folds(self, problem: Problem) -> Folds:
         return Folds.of(self.hold_out, self.members, len(problem.held))

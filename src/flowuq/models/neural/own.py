@@ -38,10 +38,16 @@ class SequenceEncoder(Encoder):
     """The window, oldest first. Parameters, and how much history is missing, join at the head."""
 
     lags: int
+    order: Tensor
+    """(lags,): the window's entries in order of time."""
+
+    @classmethod
+    def of(cls, offsets: Tensor) -> "SequenceEncoder":
+        return cls(len(offsets), offsets.argsort())
 
     def __call__(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         joined = torch.cat([inputs.parameters, missing_history(inputs, self.lags)], 1)
-        return inputs.windows[:, : self.lags].flip(1).float(), joined.float()
+        return inputs.windows[:, self.order].float(), joined.float()
 
 
 class OwnNetworks(Networks):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from flowuq.commands.console import progress
 from flowuq.datamodules.examples import Inputs
+from flowuq.datamodules.offsets import steps_left
 from flowuq.models.base import ConditioningPredictor, Fit
 from flowuq.models.symmetry.canvas import Canvas
 from flowuq.models.symmetry.posterior import Observations, Posterior, posteriors
@@ -110,14 +111,11 @@ class Trial:
     problem: "Problem"
     canvas: Canvas
     rank: int
+    lags: int
     offsets: list[int]
     """Of the stack's frames, in steps from the present."""
     rows: Tensor
     clusters: Clusters
-
-    @property
-    def lags(self) -> int:
-        return 1 - min(self.offsets)
 
     @property
     def count(self) -> int:
@@ -135,7 +133,7 @@ class Trial:
             Gauges.of(problem, self.canvas),
             Templates.fit(self.canvas.group, self.clusters, context, fitted, self.rank),
             problem.targets.steps,
-            torch.tensor([self.offsets.index(-lag) for lag in range(self.lags)]),
+            torch.tensor([*map(self.offsets.index, problem.offsets[: self.lags].tolist())]),
         )
 
     def score(self) -> float:
@@ -188,14 +186,15 @@ def _can_afford(problem: "Problem", canvas: Canvas, lags: int) -> bool:
 def _trials(problem: "Problem", canvas: Canvas, lags: int, most: int, rank: int) -> Iterator[Trial]:
     targets, asked = problem.targets, problem.examples.asked
     leads = (targets.index[0] - asked[0]).tolist()
-    offsets = leads + [-lag for lag in range(lags) if -lag not in leads]
+    offsets = leads + [step for step in problem.offsets[:lags].tolist() if step not in leads]
     values = len(offsets) * canvas.variables * canvas.group.cells
     rows = stratified_indices(len(asked), max(FEWEST_ROWS, MOST_VALUES // values))
-    # Before its start, a trajectory repeats its first frame. No reading ever falls there.
-    frames = asked[rows, None] + torch.tensor(offsets).maximum(1 - problem.depth[rows, None])
+    # Past its ends, a trajectory repeats its first and last frames. No reading ever falls there.
+    depth, own = problem.examples.series.depth, asked[rows, None]
+    frames = own + torch.tensor(offsets).clamp(1 - depth[own], steps_left(depth)[own])
     fields = canvas.paint(targets.frames[frames.flatten().numpy(), :].view(len(rows), -1))
     for clusters in clusterings(canvas.group, fields, min(most, MOST_VALUES // (values * rank))):
-        yield Trial(problem, canvas, rank, offsets, rows, clusters)
+        yield Trial(problem, canvas, rank, lags, offsets, rows, clusters)
 
 
 def _fit(trial: Trial) -> Fit:
