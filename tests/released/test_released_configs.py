@@ -60,6 +60,11 @@ def test_a_rerun_places_the_same_sensors_and_takes_overrides(study):
     assert json.loads(Path("again/details.json").read_bytes())["labels"]["model"] == "gappy_pod"
 
 
+def test_an_override_reaches_the_settings_that_follow_it(study):
+    stored = ["experiment=runs/gp_probe/config.yaml", "sensors.probe={x:1,y:0}"]
+    assert config.compose(stored)[0]["task"]["point"] == {"x": 1, "y": 0}
+
+
 def test_the_best_trial_of_a_search_composes(study):
     settings, labels = config.compose(["experiment=best", "seed=3"], Path("sweeps/search"))
     experiment = runner.experiment_of(settings)

@@ -4,7 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -149,15 +149,13 @@ def _with_stored_config(
             )
         return overrides, {}
 
-    if (details := path.with_name("details.json")).is_file():
-        labels = json.loads(details.read_bytes())["labels"]
-    else:
-        entries = [entry for entry in stored.pop("defaults", []) if isinstance(entry, dict)]
-        labels = {k.rpartition("/")[2]: v for entry in entries for k, v in entry.items()}
-    for (group, key), value in migration.BEFORE_IT_WAS_A_SETTING.items():
-        stored[group].setdefault(key, value)
+    # A run keeps its choices in details.json, and a search's best in a defaults list.
+    entries = [entry for entry in stored.pop("defaults", []) if isinstance(entry, dict)]
+    labels = {key.rpartition("/")[2]: name for entry in entries for key, name in entry.items()}
+    with suppress(OSError, ValueError, KeyError):
+        labels = json.loads(path.with_name("details.json").read_bytes())["labels"]
     labels = migration.default_choices(migration.moved(stored), {}) | labels
-    stored = upgraded(stored, labels)
+    stored = upgraded(migration.for_rerun(stored), labels)
     # A group that is chosen on the command line replaces the stored one whole.
     replaced = {key for key in given if isinstance(stored.get(key), dict)}
     kept = {k: v for k, v in stored.items() if k not in (*replaced, "out", "overwrite")}

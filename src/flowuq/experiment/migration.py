@@ -59,6 +59,19 @@ def completed(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[
     return copy.deepcopy(result)
 
 
+def for_rerun(stored: dict[str, Any]) -> dict[str, Any]:
+    """`stored`, such that it gives what it gave, and an override reaches all that it should."""
+    stored = copy.deepcopy(stored)
+    for (group, key), value in BEFORE_IT_WAS_A_SETTING.items():
+        stored[group].setdefault(key, value)
+    # A stored config holds values where the task's file refers to the sensors' settings.
+    tasks = "".join(path.read_text(encoding="utf-8") for path in (CONF / "task").glob("*.yaml"))
+    for key, link, source in re.findall(r"(\w+): (\$\{sensors\.(\w+)})", tasks):
+        if key in stored["task"] and stored["task"][key] == stored["sensors"].get(source):
+            stored["task"][key] = link
+    return stored
+
+
 def filled(node: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     """`node` with the defaults that it lacks, down through the parts that are of the same class."""
     result = {**defaults, **node}
