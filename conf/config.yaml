@@ -24,7 +24,7 @@ process:
     rank: 48            # patterns
     regions: [1, 12]    # correlations fade beyond one of this many regions; a trial picks the number
     trial_blocks: 1     # the held-out blocks that it is calibrated on
-    trial_steps: 24     # and the length of each trial
+    trial_steps: 16     # and the length of each trial
   without_sensors: {rank: 160, regions: [1, 4, 12, 32], trial_blocks: 2, trial_steps: 64}
 
 calibrate: true   # fit the error bars to the errors on held-out blocks

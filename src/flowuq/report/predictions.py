@@ -42,7 +42,7 @@ def prediction_pictures(run: FinishedRun, predictions: xr.Dataset) -> Iterator[P
             if section.axes:
                 drawn += 1
                 title = f"{name} at {when}, a test row of median error"
-                yield _field(run, section, number, f"field_{drawn}", title)
+                yield _field(run, section, number, row, f"field_{drawn}", title)
         points = _points(cuts[0], 2 if len(names) == 1 else 1) if cuts else {}
         for kind, point in points.items():
             values = own.isel(stretch | point).load()
@@ -55,20 +55,26 @@ def prediction_pictures(run: FinishedRun, predictions: xr.Dataset) -> Iterator[P
         yield Picture.of("coefficients", f"The leading POD coefficients{whose}", figure)
 
 
-def _field(run: FinishedRun, section: Section, variable: int, key: str, title: str) -> Picture:
+def _field(
+    run: FinishedRun, section: Section, variable: int, row: int, key: str, title: str
+) -> Picture:
     name, units = run.details["variables"][variable], run.details["units"][variable]
     if section.cut:
         title += f", in the plane {_spelled(section.cut)}"
-    if len(run.sensors):
-        title += ". Yellow dots are sensors" + ", projected onto it" * bool(section.cut)
+    marked = {"sensors": run.sensors, "this row's observations": run.observed_at(row)}
+    marked = {kind: table for kind, table in marked.items() if len(table)}
+    dots = pd.concat(marked.values()) if marked else run.sensors
+    if marked:
+        title += f". Yellow dots are {' and '.join(marked)}"
+        title += ", projected onto it" * bool(section.cut)
     if len(section.axes) == 2:
         title += f". Anomalies are from the {section.values['reference'].attrs['long_name']}"
         body = run.details["body"] and np.array(run.details["body"])
-        return Picture.of(key, title, maps(section, name, units, run.sensors, body))
+        return Picture.of(key, title, maps(section, name, units, dots, body))
     (axis,) = section.axes
     _, order = np.unique(section.values[axis].values, return_index=True)
     line = section.values.isel({section.values[axis].dims[0]: order})
-    profile = Trace(name, with_units(name, units), line, line[axis], run.sensors[axis].tolist())
+    profile = Trace(name, with_units(name, units), line, line[axis], dots[axis].tolist())
     return Picture.of(key, title, traces([profile]))
 
 

@@ -15,6 +15,8 @@ LEVEL = 0.95
 KNOTS = 6
 # Observations that leave more of the variance than this say too little to be judged apart.
 LARGEST_SHARE = 0.9
+# About how far the log of a factor would be off, if a single step were tried.
+STEP_NOISE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,21 +49,30 @@ class Trial:
             truth.sub_(mean)[points] = torch.nan
         return cls(record.errors[rows], misses, shares)
 
+    def judged(self) -> tuple[np.ndarray, np.ndarray]:
+        """The shares that tell something, and their misses in widths of a fair narrowed band."""
+        known = self.misses.isfinite()
+        if not (judged := known & (self.shares < LARGEST_SHARE)).any():
+            return np.empty(0), np.empty(0)
+        band = max(float(np.quantile(self.errors[known].abs().numpy(), LEVEL)), 1e-6)
+        shares = self.shares[judged]
+        return shares.numpy(), (self.misses[judged].abs() / shares.sqrt()).numpy() / band
+
 
 def fit_narrowing(trials: list[Trial]) -> Narrowing:
     """Factors with which a band holds the misses as well as it held the errors, at every share.
 
     So whatever the prediction's own calibration allows for, such as drift, is still allowed for.
     """
-    parts = zip(*((trial.errors, trial.misses, trial.shares) for trial in trials), strict=True)
-    errors, misses, shares = (torch.cat(each).flatten() for each in parts)
-    judged = misses.isfinite() & (shares < LARGEST_SHARE)
-    if judged.sum() < 20 * KNOTS:
+    judged = [trial.judged() for trial in trials]
+    shares, sizes = (np.concatenate(each) for each in zip(*judged, strict=True))
+    if len(shares) < 20 * KNOTS:
         return Narrowing()
-    shares, sizes = shares[judged].numpy(), (misses.abs() / shares.sqrt())[judged].numpy()
-    band = max(float(np.quantile(errors[judged].abs().numpy(), LEVEL)), 1e-6)
     edges = [len(shares) * knot // KNOTS for knot in range(1, KNOTS)]
     groups = np.split(shares.argpartition(edges), edges)
-    log_shares = [float(np.log(np.median(shares[group]))) for group in groups]
-    factors = [float(np.quantile(sizes[group], LEVEL)) / band for group in groups]
-    return Narrowing((*log_shares, 0.0), (*factors, 1.0))
+    log_shares = np.log([np.median(shares[group]) for group in groups])
+    logs = np.log([max(np.quantile(sizes[group], LEVEL), 1e-3) for group in groups])
+    # Short trials are noisy, so a factor counts as far as it stands out from that noise.
+    noise = STEP_NOISE**2 / sum(len(trial.misses) for trial in trials)
+    factors = np.exp(logs**3 / (logs**2 + noise))
+    return Narrowing((*log_shares.tolist(), 0.0), (*factors.tolist(), 1.0))
