@@ -1,5 +1,6 @@
 """DDP on the CPU: forked by Lightning, under torchrun, and as Slurm starts it."""
 
+import multiprocessing
 import os
 import signal
 import socket
@@ -13,8 +14,6 @@ import pytest
 import pytorch_lightning as pl
 import torch
 import xarray as xr
-from pytorch_lightning.plugins.environments import SLURMEnvironment
-from pytorch_lightning.utilities import rank_zero_only
 from torch.nn.utils import parameters_to_vector
 
 import flowuq
@@ -46,7 +45,7 @@ def overrides(tmp_path):
 
 def train(overrides, out, *callbacks):
     _, metrics = runner.train(*config.compose([*overrides, f"out={out}"]), callbacks=callbacks)
-    del metrics["train_seconds"]
+    metrics.pop("train_seconds", None)
     return metrics
 
 
@@ -147,24 +146,50 @@ def test_two_torchrun_nodes_give_one_run_and_the_weights_of_one_process(override
     torch.testing.assert_close(two, one, rtol=0, atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("nodes", "step", "launched"), [(2, "0", True), (1, "0", False), (1, None, False)]
-)
-def test_slurm_tasks_are_ranks_only_where_srun_started_one_for_each_device(
-    monkeypatch, nodes, step, launched
-):
-    """Four tasks: of one training on two nodes, of separate commands, and of a batch script."""
-    job = {"NTASKS": "4", "NTASKS_PER_NODE": "2", "PROCID": "3", "LOCALID": "1", "NODEID": "1"}
-    for name, value in (job | ({"STEP_ID": step} if step else {})).items():
+def test_two_slurm_tasks_train_together_and_resume(overrides, tmp_path):
+    def task(rank, port, last_epoch):
+        def watch(trainer, module):
+            if trainer.current_epoch > last_epoch:
+                trainer.strategy.barrier()
+                os._exit(3)
+            (tmp_path / f"epoch {trainer.current_epoch}").touch()
+
+        job = {"NTASKS": 2, "NTASKS_PER_NODE": 1, "PROCID": rank, "NODEID": rank, "LOCALID": 0}
+        os.environ.update({f"SLURM_{name}": str(value) for name, value in job.items()})
+        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=port)
+        torch.set_num_threads(1)
+        settings = [*overrides, "trainer.num_nodes=2", "trainer.checkpoint_seconds=0"]
+        train(settings, tmp_path / "two", pl.callbacks.LambdaCallback(on_train_epoch_start=watch))
+
+    def statuses(last_epoch):
+        fork, port = multiprocessing.get_context("fork"), free_port()
+        tasks = [fork.Process(target=task, args=(rank, port, last_epoch)) for rank in (0, 1)]
+        for each in tasks:
+            each.start()
+        return [each.join() or each.exitcode for each in tasks]
+
+    if torch.cuda.is_available():
+        pytest.skip("autograd cannot be forked once it has seen a GPU; set CUDA_VISIBLE_DEVICES=")
+    train(overrides, tmp_path / "one")
+    assert all(statuses(last_epoch=0))
+    (tmp_path / "epoch 0").unlink()
+    assert statuses(last_epoch=2) == [0, 0]
+    assert not (tmp_path / "epoch 0").exists()
+    two, one = (weights(flowuq.load(tmp_path / name)) for name in ("two", "one"))
+    torch.testing.assert_close(two, one, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("in_script", [False, True])
+def test_slurm_tasks_that_are_not_ranks_each_write_their_own_run(monkeypatch, in_script):
+    """Separate commands under srun, and a batch script that has not called srun."""
+    for name, value in {"NTASKS": "4", "PROCID": "3", "LOCALID": "3"}.items():
         monkeypatch.setenv(f"SLURM_{name}", value)
-    monkeypatch.setenv("ENVIRONMENT", "BATCH")
-    monkeypatch.setattr(rank_zero_only, "rank", 0)
-    settings = config.component(
-        "trainer", accelerator="cpu", devices=2 if step else 4, num_nodes=nodes
+    monkeypatch.setenv(
+        "ENVIRONMENT" if in_script else "SLURM_STEP_ID", "BATCH" if in_script else "0"
     )
-    assert settings.is_first_process is not launched
-    environment = settings.lightning().strategy.cluster_environment
-    assert isinstance(environment, SLURMEnvironment) is launched
+    settings = config.component("trainer", accelerator="cpu", devices=4 if in_script else 1)
+    assert settings.is_first_process
+    assert not settings.is_launched
 
 
 def test_nodes_that_nothing_started_are_refused():

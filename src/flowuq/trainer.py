@@ -39,7 +39,9 @@ def _callbacks(named: Mapping[str, Any]) -> list[Any]:
 
     made = instantiate(named, "callbacks")
     if wrong := [name for name, each in made.items() if not isinstance(each, Callback)]:
-        raise FlowUQError(f"callbacks.{wrong[0]} needs a _target_ that is a Lightning Callback")
+        raise FlowUQError(
+            f"callbacks.{wrong[0]} needs a _target_ that is a pytorch_lightning.Callback"
+        )
     return list(made.values())
 
 
@@ -103,7 +105,7 @@ class Trainer(Settings):
         """Where POD and kernel algebra run. A process that has used CUDA cannot be forked."""
         if not self._uses_cuda or self.starts_processes:
             return "cpu"
-        rank = os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID", 0)
+        rank = os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID", "0")
         index = int(rank) if self.is_launched else 0
         return f"cuda:{self.devices[index] if isinstance(self.devices, tuple) else index}"
 

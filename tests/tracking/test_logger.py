@@ -4,6 +4,7 @@ import shlex
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import pytorch_lightning as pl
 
@@ -43,7 +44,7 @@ def test_an_offline_run_holds_the_results_and_stays_in_its_folder(
     records = read_back(folder)
     assert {name: records["values"][name] for name in metrics} == pytest.approx(metrics)
     settings = records["run"][0]["config"]["update"]
-    assert (settings["model"], settings["sensors_count"]) == ("pnn", 3)
+    assert (settings["model"], records["values"]["sensors_count"]) == ("pnn", 3)
     assert settings["settings"]["model"]["epochs"] == 3
     details = json.loads((folder / "details.json").read_text())
     losses = [row["item"]["val_loss"] for row in records["history"] if "val_loss" in row["item"]]
@@ -110,9 +111,14 @@ def test_a_refused_upload_leaves_an_offline_run(
     assert read_back(folder)["values"]["val_rmse"] == pytest.approx(metrics["val_rmse"])
 
 
-def test_a_failure_of_wandb_loses_no_result(overrides, tmp_path, monkeypatch, capfd):
-    monkeypatch.setattr("wandb.Artifact.add_file", None)
-    folder, metrics = train(overrides, tmp_path / "run", "split.test=0")
+def test_the_death_of_wandb_in_training_loses_no_result(overrides, tmp_path, capfd):
+    def kill(*_):
+        (service,) = (each for each in psutil.Process().children() if each.name() == "wandb-core")
+        service.kill()
+
+    more = ["model=pnn", "model.epochs=3", "split.test=0", f"out={tmp_path / 'run'}"]
+    killing = pl.callbacks.LambdaCallback(on_train_start=kill)
+    folder, metrics = runner.train(*config.compose([*overrides, *more]), callbacks=(killing,))
     assert "Logging the run failed" in capfd.readouterr().err
     assert json.loads((folder / "metrics.json").read_text()) == metrics
     assert (folder / "report.html").is_file()
@@ -143,6 +149,18 @@ def test_wandbs_own_variables_are_respected(overrides, tmp_path, service, read_b
     assert (run["display_name"], run["run_id"]) == ("mine", "r1")
     monkeypatch.setenv("WANDB_MODE", "disabled")
     assert not (train(overrides, tmp_path / "other", "split.test=0")[0] / "wandb").exists()
+
+
+def test_lightnings_own_wandb_logger_stays_offline_and_is_finished(overrides, tmp_path, service):
+    import wandb
+
+    target = "logger._target_=pytorch_lightning.loggers.WandbLogger"
+    quiet = "+logger.settings={x_disable_meta:true,x_disable_stats:true}"
+    folder, _ = train(overrides, tmp_path / "run", target, quiet, "split.test=0")
+    assert wandb.run is None
+    wandb.teardown()
+    assert not service.requests
+    assert list(folder.glob("logs/wandb/offline-run-*/*.wandb"))
 
 
 def test_names_obey_wandbs_rule_and_stay_apart():

@@ -34,16 +34,23 @@ class LightningLogger(Logger):
 
         return subclass(self.node.get("_target_"), "logger._target_", loggers.Logger)
 
+    @property
+    def is_wandb(self) -> bool:
+        from pytorch_lightning.loggers import WandbLogger
+
+        return issubclass(self._class, WandbLogger)
+
     def _arguments(self, logs: Path) -> dict[str, Any]:
         named = inspect.signature(self._class).parameters
         # `logger._target_=…` alone leaves the keys of the default logger in the node.
-        dropped = {"_target_", "mode", "project", "entity"} - named.keys()
+        dropped = {"_target_", *(() if self.is_wandb else {"mode", "project", "entity"} - {*named})}
         arguments = {key: value for key, value in self.node.items() if key not in dropped}
         if "save_dir" in named or "save_dir" in arguments:
             arguments["save_dir"] = str(logs / (arguments.get("save_dir") or ""))
         return arguments
 
     def new(self, logs: Path) -> Any:
+        logs.mkdir(exist_ok=True)
         return instantiate({"_target_": self._class, **self._arguments(logs)}, "logger")
 
     @contextmanager
@@ -68,3 +75,5 @@ class _LightningTracker(Tracker):
         logger.log_hyperparams(self.settings)
         logger.log_metrics(metrics, step=0)
         logger.finalize("success")
+        if self.choice.is_wandb:
+            logger.experiment.finish()

@@ -42,9 +42,9 @@ class LiveRun(Tracker):
     """Closing it finishes the run, and moves it into the run folder."""
 
     def lightning_logger(self, logs: Path) -> Any:
-        from pytorch_lightning.loggers import WandbLogger
+        from flowuq.experiment.tracking.wandb_logger import ForgivingWandbLogger
 
-        return WandbLogger(save_dir=logs, experiment=self.run)
+        return ForgivingWandbLogger(save_dir=logs, experiment=self.run)
 
     def finish(self, folder: Path, pictures: "Sequence[Picture]") -> None:
         import pandas as pd

@@ -1,5 +1,6 @@
 """`logger=offline`, `online` and `none`: a W&B run that is open while the model trains."""
 
+import glob
 import os
 import shlex
 import shutil
@@ -112,7 +113,8 @@ class WeightsAndBiases(Logger):
         self.check()
         out = out.resolve()
         out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{out.name}.wandb-", dir=out.parent) as live:
+        prefix = f".{out.name}.wandb-"
+        with tempfile.TemporaryDirectory(prefix=prefix, dir=out.parent) as live:
             # Artifacts are staged at their final place, since a run records their absolute paths.
             with _session(WANDB_DATA_DIR=str(out / "wandb"), WANDB_CACHE_DIR=live):
                 run = self._started(live, identity)
@@ -129,6 +131,8 @@ class WeightsAndBiases(Logger):
             (written / "logs" / "debug-core.log").unlink(missing_ok=True)
             (out / "wandb").mkdir(exist_ok=True)
             shutil.move(written, out / "wandb")
+        for killed in out.parent.glob(f"{glob.escape(prefix)}*"):
+            shutil.rmtree(killed, ignore_errors=True)
         if also_sync is not None:
             _tell(url, out, [*also_sync, OFFLINE_RUNS])
 
@@ -148,7 +152,7 @@ class WeightsAndBiases(Logger):
             x_save_requirements=False,
             x_stats_sampling_interval=2,
         )
-        arguments = {"entity": self.entity, "project": self.project, "dir": folder} | identity
+        arguments = {**identity, "entity": self.entity, "project": self.project, "dir": folder}
         start = partial(wandb.init, settings=settings, reinit="create_new", **arguments)
         if self.effective_mode == "online":
             try:

@@ -132,8 +132,10 @@ class Reproducible(pl.Callback):
 class Progress(pl.Callback):
     """flowuq's own bar, which moves once an epoch."""
 
-    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+    def __init__(self) -> None:
         self.shown = ExitStack()
+
+    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         if trainer.is_global_zero:
             self.done = self.shown.enter_context(
                 progress("Training networks", trainer.max_epochs or 1)
@@ -143,10 +145,11 @@ class Progress(pl.Callback):
         if trainer.is_global_zero:
             self.done(trainer.current_epoch + 1)
 
-    def on_train_end(self, *_: Any) -> None:
-        getattr(self, "shown", ExitStack()).close()
+    def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self.shown.close()
 
-    on_exception = on_train_end
+    def on_exception(self, trainer: pl.Trainer, module: pl.LightningModule, _: Any) -> None:
+        self.shown.close()
 
 
 def _any(callbacks: list[pl.Callback], kind: type) -> bool:
@@ -180,6 +183,10 @@ def _plain_failures() -> Iterator[None]:
             "A training process died, perhaps for lack of memory. Run the same command again to "
             "resume, or lower model.batch_size."
         ) from None
+    except RuntimeError as error:
+        if not str(error).startswith("Early stopping"):
+            raise
+        raise FlowUQError(str(error)) from None
     except SIGTERMException:
         raise SystemExit(128 + signal.SIGTERM) from None
     except SystemExit as stop:

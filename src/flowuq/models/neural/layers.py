@@ -91,8 +91,9 @@ class Perceptrons(Networks):
 
     def only(self, members: Tensor) -> Self:
         fields, picked = self.stored_fields(), slice(None) if members.all() else members
-        parts = {name: [each[picked] for each in fields[name]] for name in ("weights", "biases")}
-        return type(self)(**fields | parts)
+        for name in ("weights", "biases"):
+            fields[name] = [each[picked] for each in fields[name]]
+        return type(self)(**fields)
 
     def stored_fields(self) -> dict[str, Any]:
         return {

@@ -47,15 +47,13 @@ class GuidedModule(NetworkModule):
         *hidden, last = (weight for name, weight in self.named_parameters() if "weights" in name)
         biases = [bias for name, bias in self.named_parameters() if "biases" in name]
         rate, decay = self.settings.learning_rate, self.settings.weight_decay
-        muon = {"params": hidden, "lr": self.settings.muon_factor * rate, "weight_decay": decay}
+        groups: list[dict[str, Any]] = [
+            {"params": hidden, "lr": self.settings.muon_factor * rate, "weight_decay": decay},
+            {"params": [last, *biases]},
+        ]
         # A fused step would be handed gradients that mixed precision has not yet unscaled.
-        return Muon(
-            [muon, {"params": [last, *biases]}],
-            rate,
-            betas=(0.9, 0.99),
-            weight_decay=0.0,
-            fused=self.trainer.precision == "32-true",
-        )
+        fused = self.trainer.precision == "32-true"
+        return Muon(groups, rate, betas=(0.9, 0.99), weight_decay=0.0, fused=fused)
 
 
 class Muon(torch.optim.AdamW):
