@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 
 from flowuq.datamodules.examples import Inputs, Targets
+from flowuq.datamodules.noise import with_test_noise
 from flowuq.datamodules.offsets import window_depth
 from flowuq.datamodules.problem import Problem
 from flowuq.datamodules.snapshots import Snapshots, Source
@@ -120,9 +121,8 @@ class FlowDataModule(ProblemDataModule):
         if self._test is None:
             raise FlowUQError("There is no test data. Set split.test above 0.")
         problem, examples = self.problem, self.recipe.task.examples(self._test, self.sensors)
-        series = examples.series
-        noise = problem.noise.draw(series.readings.shape, problem.generator("test noise"))
-        readings = problem.reading_scaling(series.readings).nan_to_num() + problem.noise_std * noise
+        series, _ = with_test_noise(examples.series, problem)
+        readings = problem.reading_scaling(series.readings).nan_to_num()
         depth = window_depth(problem.offsets, series.depth)
         known = readings, depth, problem.parameter_scaling(series.parameters)
         frames = replace(problem.targets.frames, values=examples.frames)

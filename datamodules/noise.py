@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from flowuq.datamodules.examples import Frames
+from flowuq.datamodules.examples import Frames, Series
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks
 from flowuq.schema.settings import Settings
+
+if TYPE_CHECKING:
+    from flowuq.datamodules.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -71,3 +74,12 @@ def by_sensor(noise: Mapping[str, float], sensors: Sequence[str]) -> np.ndarray:
             )
         values[sensors.index(name) if name in sensors else plain.index(tables.plain(name))] = value
     return values
+
+
+def with_test_noise(series: Series, problem: "Problem") -> tuple[Series, np.ndarray]:
+    """The test readings under the test noise, and its standard deviation for each sensor."""
+    noise = problem.noise
+    level = noise.levels(problem.sensors.names) if noise.test_level is None else noise.test_level
+    std = problem.noise_unit * level
+    draw = noise.draw(series.readings.shape, problem.generator("test noise")).numpy()
+    return replace(series, readings=series.readings + std * draw), std

@@ -13,6 +13,7 @@ import xarray as xr
 
 from flowuq.datamodules.examples import Examples, Series
 from flowuq.datamodules.layout import Layout
+from flowuq.datamodules.noise import with_test_noise
 from flowuq.datamodules.problem import Problem
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.evaluation import moving
@@ -70,7 +71,7 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
     """Predict the test data into the NetCDF file `path`, and score it."""
     surrogate, problem = training.surrogate, training.problem
     examples = _every(recipe.task.examples(test, training.sensors), recipe.task.test_stride())
-    series, noise = _noisy(examples.series, problem)
+    series, noise = with_test_noise(examples.series, problem)
     checked, rows = surrogate.checked(series, noise), examples.asked
     outside, correction, observed = checked.outside[rows], None, None
     if recipe.sensors.moving:
@@ -164,15 +165,6 @@ def _extra_scores(
         yield DisturbanceScores(reduce(problem, FLOOR_MODES).pod, scaling, test.rest_level)
     if problem.modes:
         yield CoefficientScores(reduce(problem, problem.modes).pod, scaling)
-
-
-def _noisy(series: Series, problem: Problem) -> tuple[Series, np.ndarray]:
-    """The test readings under the test noise, and its standard deviation for each sensor."""
-    noise = problem.noise
-    level = noise.levels(problem.sensors.names) if noise.test_level is None else noise.test_level
-    std = problem.noise_unit * level
-    draw = noise.draw(series.readings.shape, problem.generator("test noise")).numpy()
-    return replace(series, readings=series.readings + std * draw), std
 
 
 def _write_reference(path: Path, baselines: Baselines, scores: Scores, shape: OutputLayout) -> None:
