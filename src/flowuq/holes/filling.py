@@ -26,7 +26,7 @@ from flowuq.solvers.blas import one_blas_thread
 from flowuq.uncertainty.tails import Tails
 
 FILLED = result_kind("filled field")
-EARLY_PASSES, EARLY_PRIOR_WINDOWS = 2, 20.0
+EARLY_PRIOR_WINDOWS = 20.0
 RESTING, NEAR_ZERO = 0.005, 0.2
 """As for `found_limits`."""
 
@@ -89,27 +89,34 @@ class Estimates:
 
     @classmethod
     def of(cls, snapshots: Snapshots, seed: int) -> "Estimates":
-        """Some known values stay hidden until the last pass, to choose its settings and bands."""
+        """Three passes. The last two are first rehearsed with some known values hidden.
+
+        Each pass makes the covariance a little surer than it should be, so the rehearsal sets the
+        bands only if it has just as many.
+        """
         tiling, hidden = Tiling.of(snapshots.layout), Hidden.borrow(snapshots, seed)
         record = Record.of(snapshots, tiling.places, hidden.rows, hidden.mask)
         tiles = [tile for tile in tiling.tiles if len(record.rows_with_holes(tile))]
-        with progress("Filling the holes", EARLY_PASSES + 4) as done:
-            filler = Filler(record, tiling, Prior.fit(record, tiling))
-            for count in range(EARLY_PASSES):
-                filler = filler.after_pass(SMALL, EARLY_PRIOR_WINDOWS)
-                done(count + 1)
-
-            truth = record.standardised(snapshots.values[hidden.rows])
-            trial, plans = Trial(filler, hidden.rows, np.where(hidden.mask, truth, np.nan)), []
+        with progress("Filling the holes", 6) as done:
+            first = Filler(record, tiling, Prior.fit(record, tiling))
+            first = first.after_pass(SMALL, EARLY_PRIOR_WINDOWS).restandardised()
+            done(1)
+            truth = np.where(
+                hidden.mask, record.standardised(snapshots.values[hidden.rows]), np.nan
+            )
+            trial, plans = (
+                Trial(first.after_pass(SMALL, EARLY_PRIOR_WINDOWS), hidden.rows, truth),
+                [],
+            )
             for variable, name in enumerate(snapshots.layout.variables):
                 own = [tile for tile in tiles if tiling.variable[tile[0]] == variable]
                 plans.append((own, trial.best(own, name)))
-            filler.reveal(trial.rows, trial.truth)
-            done(EARLY_PASSES + 1)
-            # Holes beside hidden values were filled without them.
-            filler = filler.after_pass(SMALL, EARLY_PRIOR_WINDOWS)
-            done(EARLY_PASSES + 2)
+            del trial
+            done(3)
 
+            first.reveal(hidden.rows, truth)
+            filler = first.after_pass(SMALL, EARLY_PRIOR_WINDOWS)
+            done(4)
             mean, std = (allocate(record.anomalies.shape, np.dtype(np.float32)) for _ in range(2))
             mean[:], std[:] = 0, 0
             for own, plan in plans:

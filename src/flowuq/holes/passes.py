@@ -72,13 +72,17 @@ class Filler:
         return filter(None, in_threads(of_tile, tiles))
 
     def after_pass(self, design: Design, prior_windows: float) -> "Filler":
-        """The record is standardised afresh, and this filler is of no more use."""
         filled = allocate(self.record.anomalies.shape, self.record.anomalies.dtype)
         filled[:] = self.record.anomalies
         for index, estimate in self.estimates(self.tiling.tiles, design, prior_windows):
             filled[index] = estimate.mean
-        self.record.restandardise(filled, self.tiling.variable)
-        return replace(self, filled=filled, prior=Prior.fit(self.record, self.tiling))
+        return replace(self, filled=filled)
+
+    def restandardised(self) -> "Filler":
+        """With the means and variances of the filled record, which changes in place."""
+        assert self.filled is not None
+        self.record.restandardise(self.filled, self.tiling.variable)
+        return replace(self, prior=Prior.fit(self.record, self.tiling))
 
     def reveal(self, rows: np.ndarray, values: np.ndarray) -> None:
         """Put (rows, points) standardised values into the record, except where they are NaN."""

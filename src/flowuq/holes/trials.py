@@ -20,12 +20,12 @@ from flowuq.uncertainty.held_out import fit_tails
 from flowuq.uncertainty.tails import Tails
 
 # Hiding stops once it takes this share of the known values and this many stretches of rows,
-HIDDEN_VALUES, STRETCHES = 0.04, 32
+HIDDEN_VALUES, STRETCHES = 0.04, 128
 # or else at this share or this number of rows.
 HIDDEN_ROWS, MOST_ROWS = 0.25, 256
 PRIOR_WINDOWS = (2.0, 15.0, 100.0)
 """How many windows the prior may count as in the last pass."""
-CHOOSING_TILES, CALIBRATING_TILES = 8, 96
+CHOOSING_TILES, CALIBRATING_TILES = 8, 64
 FEWEST_ERRORS, MOST_ERRORS = 20, 200_000
 # The powers of the variance and of the unrest that a Student's t would give, and their weight.
 USUAL_POWERS, POWERS_PRIOR_VALUES = np.array([0.5, 0.5]), 200
@@ -49,10 +49,11 @@ class Hidden:
         for chunk in row_chunks(points, rows):
             seen = np.isfinite(values[:, chunk])
             holes, known[chunk] = holes + (~seen).sum(1), seen.sum(0)
-            onsets += (~seen[0]).sum() + (seen[:-1] & ~seen[1:]).sum()
-        # Holes may last, so they are borrowed from several frames in a row.
+            onsets += (np.roll(seen, 1, 0) & ~seen).sum()
+        # Holes that last longer than chance would have them are borrowed from several frames.
         most_rows = min(math.ceil(HIDDEN_ROWS * rows), MOST_ROWS)
-        length = min(round(2 * (holes.sum() + 1) / (onsets + 1)) - 1, math.ceil(most_rows / 2))
+        by_chance = ((rows - known) * known).sum() / rows
+        length = min(max(round(2 * by_chance / max(onsets, 1)) - 1, 1), math.ceil(most_rows / 2))
         count, spare = 0, known - (rows >= FEWEST_ROWS_BY_POINT)
         lenders = (holes.nonzero()[0] - length // 2).clip(0, rows - length)
         masks: dict[int, np.ndarray] = {}
