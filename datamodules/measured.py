@@ -10,6 +10,7 @@ import pandas as pd
 from flowuq.commands.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.fills import Missing, cleaned
+from flowuq.datamodules.probes import Probes
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.log import Log
 from flowuq.datamodules.readers.parameters import counted_order, rows_naming
@@ -36,8 +37,9 @@ def with_measured(
 ) -> Snapshots:
     """The snapshots with recorded readings: every numeric column, a row for each snapshot.
 
-    Rows are matched by time, so the table may be longer or finer than the snapshots. `files` are
-    the runs' files, which a `trajectory` column may name.
+    Rows are matched by time, so the table may be longer or finer than the snapshots. A finer
+    one is also kept whole, as `probes`. `files` are the runs' files, which a `trajectory` column
+    may name.
     """
     log = Log.read(source, step=None if snapshots.numbered else times.time_step(snapshots.time))
     count = len(snapshots.time)
@@ -70,7 +72,8 @@ def with_measured(
     rows = _matching_rows(time, own, snapshots.time, runs, log.origin)
     if snapshots.numbered and not counts:
         note(f"The snapshots' numbers are taken as times in {log.origin}. If they are not, {_TIE}.")
-    return replace(snapshots, measured=measured.reindex(rows).reset_index(drop=True))
+    probes = Probes.if_faster(Probes(measured, time, own, rows), snapshots.time, runs)
+    return replace(snapshots, measured=measured.reindex(rows).reset_index(drop=True), probes=probes)
 
 
 def with_parameters(snapshots: Snapshots, parameters: pd.DataFrame, origin: str) -> Snapshots:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from flowuq.commands.console import note
 from flowuq.datamodules import coordinates, geometry
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.readers import tables
@@ -15,6 +16,8 @@ from flowuq.errors import FlowUQError
 
 _NAME = ("name", "sensor", "sensor name", "id", "sensor id", "station", "label")
 _LENGTHS = {"µm", "um", "mm", "cm", "m", "km", "in", "ft", "px"}
+NOWHERE = -1
+"""The column of a sensor that has recorded readings and no place in the field."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +26,17 @@ class Sensors:
     columns: np.ndarray
     """(sensors,) indices into a layout's columns."""
 
+    @classmethod
+    def recorded(cls, measured: pd.DataFrame) -> "Sensors":
+        """One for each column of recorded readings."""
+        names = tuple(tables.name_and_unit(str(column))[0] for column in measured)
+        note(f"Taking {tables.listed(names)} as the sensors. To use only some, list those.")
+        return cls(names, np.full(len(names), NOWHERE))
+
     def table(self, layout: Layout) -> pd.DataFrame:
         """The name, a column for each axis, and the variable where there are several."""
         table = pd.DataFrame(layout.positions[self.columns], columns=list(layout.axes))
+        table[self.columns == NOWHERE] = np.nan
         table.insert(0, "name", list(self.names))
         if len(layout.variables) > 1:
             table["variable"] = np.array(layout.variables)[layout.variable_index[self.columns]]

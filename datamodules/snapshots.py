@@ -15,6 +15,7 @@ import xarray as xr
 from flowuq.datamodules.bounds import DeclaredBounds, check_bounds
 from flowuq.datamodules.fills import Missing, clean, is_known
 from flowuq.datamodules.layout import Layout
+from flowuq.datamodules.probes import Probes
 from flowuq.datamodules.record import Record
 from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks
@@ -68,6 +69,8 @@ class Snapshots:
     numbered: bool = False
     """Whether `time` only counts the snapshots, or is taken from their files' names."""
     bounds: DeclaredBounds = None
+    probes: Probes | None = None
+    """`measured` at its own rate, where that is faster than the snapshots'."""
 
     @property
     def readable(self) -> "Snapshots":

@@ -59,4 +59,5 @@ def some_rows(snapshots: Snapshots, rows: slice | np.ndarray) -> Snapshots:
         trajectory=None if snapshots.trajectory is None else snapshots.trajectory[rows],
         sensed=snapshots.sensed and some_rows(snapshots.sensed, rows),
         measured=None if snapshots.measured is None else snapshots.measured.iloc[rows],
+        probes=snapshots.probes and snapshots.probes.of_snapshots(rows),
     )

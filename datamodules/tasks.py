@@ -11,9 +11,9 @@ import xarray as xr
 from pydantic import PositiveInt
 
 from flowuq.datamodules.clock import DATE, days
-from flowuq.datamodules.examples import Examples, OutsideTraining, Series
+from flowuq.datamodules.examples import Examples, OutsideTraining, Series, history_depth
 from flowuq.datamodules.readers import tables
-from flowuq.datamodules.sensors import Sensors, locate
+from flowuq.datamodules.sensors import NOWHERE, Sensors, locate
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.times import intervals
 from flowuq.errors import FlowUQError
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 def sensor_readings(snapshots: Snapshots, sensors: Sensors) -> np.ndarray:
     """(rows, sensors): the recorded readings if there are any, else the field's own values."""
-    if (measured := snapshots.measured) is not None:
+    measured = snapshots.probes.readings if snapshots.probes else snapshots.measured
+    if measured is not None:
         names = [tables.require_column(measured, n, "dataset.readings") for n in sensors.names]
         return measured[names].to_numpy(dtype=float)
     return np.asarray(snapshots.readable.values[:, sensors.columns], dtype=float)
@@ -72,25 +73,29 @@ class Field(Task):
     time_stamp: bool
 
     def examples(self, snapshots: Snapshots, sensors: Sensors) -> Examples:
-        rows = len(snapshots.values)
-        if self.time_stamp and snapshots.time.dtype.kind not in "fiu":
+        time, trajectory, probes = snapshots.time, snapshots.trajectory, snapshots.probes
+        if probes:
+            time, trajectory = probes.time, None if trajectory is None else probes.run
+        rows = len(time)
+        if self.time_stamp and time.dtype.kind not in "fiu":
             raise FlowUQError("task.time_stamp needs numbers as times, not dates. Set it to false.")
         known = pd.DataFrame(index=range(rows))
         if snapshots.parameters is not None and snapshots.parameters_known:
-            runs = np.zeros(rows, int) if snapshots.trajectory is None else snapshots.trajectory
+            runs = np.zeros(rows, int) if trajectory is None else trajectory
             known = snapshots.parameters.iloc[runs].rename(columns=str)
         if taken := set(known.columns) & {*sensors.names, "time"}:
             raise FlowUQError(f"The name {min(taken)} is taken. Give that parameter another.")
         if self.time_stamp:
-            known = known.assign(time=snapshots.time)
-        if not sensors.names and not len(known.columns) and snapshots.time.dtype.kind == "M":
-            known[DATE] = days(snapshots.time)
+            known = known.assign(time=time)
+        if not sensors.names and not len(known.columns) and time.dtype.kind == "M":
+            known[DATE] = days(time)
         readings = sensor_readings(snapshots, self.inputs(sensors))
         return Examples(
-            Series(readings, known.to_numpy(dtype=float), snapshots.time, snapshots.trajectory),
+            Series(readings, known.to_numpy(dtype=float), time, trajectory),
             snapshots.values,
-            np.arange(rows)[:, None],
+            np.arange(len(snapshots.values))[:, None],
             snapshots.layout,
+            rows=probes.at_snapshots if probes else None,
             parameter_names=tuple(known.columns),
         )
 
@@ -104,7 +109,7 @@ class Probe(Field):
     def inputs(self, sensors: Sensors) -> Sensors:
         if self.point is not None:
             return sensors
-        if len(sensors.names) < 2:
+        if len(sensors.names) < 2 or sensors.columns[-1] == NOWHERE:
             raise FlowUQError("task=probe needs a target. Set sensors.probe, or add a sensor.")
         return Sensors(sensors.names[:-1], sensors.columns[:-1])
 
@@ -142,14 +147,16 @@ class Forecast(Field):
 
     def examples(self, snapshots: Snapshots, sensors: Sensors) -> Examples:
         now = super().examples(snapshots, sensors)
-        origins = np.flatnonzero(now.series.depth.numpy()[self.horizon :] > self.horizon)
+        depth = history_depth(len(snapshots.time), snapshots.trajectory, snapshots.time).numpy()
+        origins = np.flatnonzero(depth[self.horizon :] > self.horizon)
         if not len(origins):
             raise FlowUQError(
                 f"task.horizon is {self.horizon}, but the training or the test data has only "
-                f"{int(now.series.depth.max())} steps in a row. Shorten it, or change split.test."
+                f"{depth.max()} steps in a row. Shorten it, or change split.test."
             )
         leads = np.arange(1, self.horizon + 1)
-        return replace(now, index=origins[:, None] + leads, rows=origins, steps=("lead", leads))
+        rows = now.asked.numpy()[origins]
+        return replace(now, index=origins[:, None] + leads, rows=rows, steps=("lead", leads))
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ dataset:
   missing: null          # the codes for missing values, or `none`; null finds them
   sensor_variable: null  # what the sensors read, if it is not the field itself
   readings: null         # a table of measured readings to train on, a column for each sensor
+  between_snapshots: true  # if they are faster than the snapshots, work at their rate
   trajectories: null     # `files` if each file is a run, or the dimension that counts runs
   parameters: null       # a table with a row for each run, or for each steady snapshot
   symmetries:            # grid dimensions along which one solution gives another

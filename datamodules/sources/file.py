@@ -30,6 +30,7 @@ class File(Source):
     missing: float | list[float] | Literal["none"] | None
     sensor_variable: str | list[str] | None
     readings: str | None
+    between_snapshots: bool
     trajectories: StrictInt | str | None
     parameters: str | None
     symmetries: Symmetries
@@ -80,7 +81,7 @@ class File(Source):
             snapshots = with_times(snapshots, self._times(snapshots.time))
         if self.readings:
             snapshots = with_measured(snapshots, Path(self.readings), self.missing, files)
-        return snapshots
+        return snapshots if self.between_snapshots else replace(snapshots, probes=None)
 
     def _named_runs(self, file: Path) -> list[Path]:
         """The labels along a file's dimension of runs, which tables may use as they do files'."""

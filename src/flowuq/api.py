@@ -11,6 +11,7 @@ import xarray as xr
 
 from flowuq.datamodules.bounds import DeclaredBounds
 from flowuq.datamodules.fills import Missing
+from flowuq.datamodules.measured import with_measured
 from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.datamodules.sensors import Sensors, locate, read_sensors
 from flowuq.datamodules.snapshots import FieldSettings, Snapshots, Source, Symmetries, Weights
@@ -36,6 +37,7 @@ def fit(
     noise: float | Mapping[str, float] = 0.0,
     history: int | None = None,
     future: int | None = None,
+    readings: pd.DataFrame | str | Path | None = None,
     time_dim: int | str | None = None,
     coords: Sequence[str | int] | None = None,
     trajectories: int | str | None = None,
@@ -50,6 +52,8 @@ def fit(
 
     `sensors` is a table or CSV file with a column for each coordinate, or how many to place;
     with 0, the model predicts from observations alone. A result uses at most `future` later steps.
+    `readings` is what the sensors really recorded, indexed by time. If it is faster than `data`,
+    the model works at its rate.
     `model` is a name, or an object such as `make_model` gives. `noise` is the sensors' standard
     deviation in the data's units, one for all or by name. `overrides` are settings as `train.py`
     takes them, such as "task=forecast".
@@ -65,6 +69,9 @@ def fit(
     snapshots = _declared(
         _snapshots(data, time_dim, trajectories, missing, coords), bounds, weights
     )
+    if readings is not None:
+        source = readings if isinstance(readings, pd.DataFrame) else Path(readings)
+        snapshots = with_measured(snapshots, source, missing)
     if symmetries:
         snapshots = replace(
             snapshots, symmetries=config.build(symmetries, "symmetries", Symmetries)

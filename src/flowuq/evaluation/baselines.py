@@ -129,7 +129,7 @@ def _climatology(problem: Problem, trainer: Trainer) -> Baseline | None:
         parameter_scaling=Scaling.of_columns(dated(series).parameters),
         readings=problem.readings[:, :0],
         noise_unit=problem.noise_unit[:0],
-        lags=1,
+        offsets=problem.offsets[:1],
     )
     predictor = Climatology().fit(alone, trainer).predictor
     if not predictor.calendar.rates:

@@ -31,6 +31,8 @@ class Spectra:
     def __init__(self, examples: Examples, scaling: Scaling) -> None:
         areas = torch.from_numpy(examples.layout.areas)
         depth = examples.series.depth[examples.asked] * (examples.steps is None)
+        if (examples.asked.diff() > 1).any():  # the probes are faster than the frames
+            depth = depth.clamp(max=1)
         end = int(depth.argmax()) + 1
         start = max(0, end - int(depth.max()))
         count = min(MOST_ROWS, max(FEWEST_ROWS, SAMPLED_VALUES // len(areas)), end - start)

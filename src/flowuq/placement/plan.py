@@ -78,6 +78,9 @@ class SensorPlan(Settings):
         """With `kept`, those come first and count towards `count`."""
         sensed = training.readable
         layout = sensed.layout
+        chooses = self.file or self.points or self.add or kept
+        if training.measured is not None and self.fixed and not chooses:
+            return Sensors.recorded(training.measured)
         if training.measured is not None and (self.file is None or self.add):
             raise FlowUQError(
                 "dataset.readings holds what real sensors measured, so none can be placed. "

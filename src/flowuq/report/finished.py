@@ -39,7 +39,7 @@ class FinishedRun:
     @cached_property
     def sensors(self) -> pd.DataFrame:
         path = self.folder / "sensors.csv"
-        if pd.read_csv(path).empty:
+        if pd.read_csv(path).iloc[:, 1:].isna().any(axis=1).all():  # none, or none with a place
             return pd.DataFrame(columns=["name", *self.details["axes"]])
         table = tables.read_table(path, ["name"])
         return table.assign(**{axis: table[axis].astype(float) for axis in self.details["axes"]})

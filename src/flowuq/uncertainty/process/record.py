@@ -58,7 +58,7 @@ class ErrorRecord:
         block = blocks[rows] if len(labels) > 1 else torch.arange(len(rows)) * 2 // len(rows)
         starts = problem.examples.series.depth[problem.examples.asked[rows]] == 1
         starts[0] = True
-        starts[1:] |= (rows.diff() > 1) | (block.diff() != 0)
+        starts[1:] |= (problem.examples.asked[rows].diff() > 1) | (block.diff() != 0)
         index = torch.arange(len(rows))
         depth = index + 1 - (index * starts).cummax(0).values
         places = torch.from_numpy(geometry.balanced_places(layout)).float()
