@@ -52,6 +52,8 @@ def test_every_kind_of_input_is_among_the_data():
     dataset["coords"] = ["x.npy", "y"]
     found = data_paths({"dataset": dataset, "sensors": {"file": "file", "allowed": None}})
     assert found == ["path", "mask", "readings", "parameters", "x.npy", "file"]
+    polars = {"dataset": {"path": "wing/polars.csv", "coordinates": None}, "sensors": {}}
+    assert "wing/*.dat" in data_paths(polars)
 
 
 @pytest.fixture

@@ -20,7 +20,12 @@ NOT_DATA = re.compile(
 
 def data_paths(settings: Mapping[str, Any]) -> list[str]:
     """The files, folders and globs that the settings name."""
-    return [
+    dataset, shapes = settings["dataset"], []
+    path = dataset.get("path")
+    if path and "coordinates" in dataset and not (dataset["coordinates"] or Path(path).is_dir()):
+        # Polars then find their airfoils' coordinate files beside them.
+        shapes = [str(Path(path).parent / pattern) for pattern in ("*.dat", "*.txt")]
+    return shapes + [
         path
         for group in ("dataset", "sensors")
         for key, value in settings[group].items()
