@@ -76,8 +76,7 @@ def test_each_sensors_noise_is_estimated(model):
     stds = np.array([0.001, 0.03, 0.2])
     checked = model.checked(model.series(EXACT + white(stds)))
     found = (checked.noise[-1].sqrt() * model.reading_scaling.unit).numpy()
-    np.testing.assert_array_less(stds, found)
-    np.testing.assert_array_less(found, 1.6 * stds)
+    np.testing.assert_allclose(found, stds, rtol=0.25)
 
 
 FAULTS = {

@@ -58,19 +58,21 @@ class Conditioner:
 
     predictor: Predictor
     windows: WindowModel | None
-    _last: tuple[Tensor, Tensor, Doubt] | None = field(default=None, init=False)
+    _last: tuple[object, Doubt] | None = field(default=None, init=False)
 
     def stretches(
-        self, inputs: Inputs, noise: Tensor
+        self, inputs: Inputs, noise: Tensor, margin: Tensor
     ) -> Iterator[tuple[slice, Parts, Doubt | None]]:
         """Consecutive rows, their uncalibrated prediction, and the doubt to add to it.
 
         `inputs` may hold NaN. `noise` is (rows, sensors): the variance beyond that of training.
+        The bands allow for (rows,) `margin` times that.
         """
         predictor, windows = self.predictor, self.windows
         if isinstance(predictor, ConditioningPredictor):
-            for rows in runs(noise):
-                yield rows, _conditioned(predictor, inputs[rows], noise[rows.start]), None
+            allowed = noise * margin[:, None]
+            for rows in runs(allowed):
+                yield rows, _conditioned(predictor, inputs[rows], allowed[rows.start]), None
             return
         is_poor = noise.any(1) | inputs.windows[:, : predictor.lags].sum((1, 2)).isnan()
         if windows is None or not is_poor.any():
@@ -80,7 +82,9 @@ class Conditioner:
             inputs.windows.isnan()
             | (torch.arange(windows.lags) >= inputs.depth[:, None])[..., None]
         )
-        stretches = list(runs(is_poor[:, None], noise, unread & is_poor[:, None, None]))
+        stretches = list(
+            runs(is_poor[:, None], margin[:, None], noise, unread & is_poor[:, None, None])
+        )
         filled = inputs.windows.clone()
         for rows in stretches:
             if is_poor[first := rows.start]:
@@ -89,13 +93,22 @@ class Conditioner:
         for rows in stretches:
             first, doubt = rows.start, None
             if is_poor[first]:
-                doubt = self._doubt(windows, inputs[first : first + 1], unread[first], noise[first])
+                doubt = self._doubt(
+                    windows,
+                    inputs[first : first + 1],
+                    unread[first],
+                    noise[first],
+                    float(margin[first]),
+                )
             yield rows, _from(first, parts), doubt
 
-    def _doubt(self, windows: WindowModel, row: Inputs, unread: Tensor, noise: Tensor) -> Doubt:
-        if self._last and self._last[0].equal(unread) and self._last[1].equal(noise):
-            return self._last[2]
-        examples, errors = windows.examples, windows.errors(unread, noise)
+    def _doubt(
+        self, windows: WindowModel, row: Inputs, unread: Tensor, noise: Tensor, margin: float
+    ) -> Doubt:
+        key = unread.numpy().tobytes(), noise.tolist(), margin
+        if self._last and self._last[0] == key:
+            return self._last[1]
+        examples, errors = windows.examples, windows.errors(unread, noise, margin)
         central = replace(examples, windows=windows.conditioned(examples.windows, unread, noise))
         repeated = central[torch.arange(len(errors)) % len(central)]
         moved = replace(repeated, windows=repeated.windows + errors)
@@ -103,7 +116,7 @@ class Conditioner:
             self.predictor(each.cut(row.depth.expand(len(each)))) for each in (central, moved)
         )
         doubt = Doubt.between(own, other, windows.gap_factor if row.windows.isnan().any() else 1.0)
-        self._last = unread, noise, doubt
+        self._last = key, doubt
         return doubt
 
 

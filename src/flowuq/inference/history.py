@@ -16,6 +16,7 @@ from flowuq.datamodules.fills import is_code
 from flowuq.datamodules.offsets import entries_before, steps_left
 from flowuq.datamodules.readers import tables
 from flowuq.inference.given import NoiseLike, noise_std
+from flowuq.uncertainty.digits import last_digit
 from flowuq.uncertainty.novelty import Novelty
 from flowuq.uncertainty.watch import EVIDENCE, NEVER, Findings, Watch
 
@@ -44,6 +45,8 @@ class Checked:
     """(rows, parameters), standardised."""
     noise: Tensor
     """(rows, sensors), standardised: the variance beyond that of training, as known by then."""
+    margin: Tensor
+    """(rows,): how many times that variance the bands allow for, where it is an estimate."""
     outside: Tensor
     """(rows,): whether the row, with its window, is unlike any in training."""
     notes: tuple[str, ...]
@@ -103,7 +106,10 @@ class History:
         sound = steps.where(findings.dropped_at == NEVER, torch.nan)
         noise, parameters = findings.noise[places], surrogate.parameter_scaling(series.parameters)
         readings = readings.where(findings.dropped_at[places] != places[:, None], torch.nan)
-        outside = findings.unfit[places] | surrogate.novelty(readings, parameters, noise)
+        margin = findings.margin[places]
+        outside = findings.unfit[places] | surrogate.novelty(
+            readings, parameters, noise * margin[:, None]
+        )
         outside |= (self._stuck(readings) & ~findings.is_rounded[places]).any(1)
         kept = slice(-EVIDENCE - surrogate.lags, None)
         self.steps, self.depth = sound[kept], depth[kept]
@@ -112,7 +118,7 @@ class History:
         if ahead := surrogate.ahead:
             next_outside = places.where(outside, NEVER).flip(0).cummin(0).values.flip(0)
             outside = next_outside - places <= steps_left(depth)[places].clamp(max=ahead)
-        found = places, parameters, noise, outside, notes
+        found = places, parameters, noise, margin, outside, notes
         return Checked(series, steps, findings.dropped_at, depth, *found, ahead)
 
     def _notes(self, series: Series, findings: Findings, places: Tensor) -> Iterator[str]:
@@ -131,7 +137,7 @@ class History:
         if len(series) > 1 and is_noisy.any():
             variance = findings.noise[last] * unit.square() + self.surrogate.noise_std.square()
             found = [f"{names[i]} {variance[i].sqrt():.2g}" for i in is_noisy.nonzero()[:, 0]]
-            yield f"The readings show noise, and the error bars allow for {tables.listed(found)}."
+            yield f"The readings show noise, and the error bars allow for about {tables.listed(found)}."
 
     def _tail_before(self, series: Series) -> Series | None:
         """The last training readings, if the times of `series` carry straight on from theirs."""
@@ -190,4 +196,9 @@ class History:
             return readings.new_zeros(readings.shape, dtype=torch.bool)
         joined = torch.cat([self.recent, readings])
         self.recent = joined[-int(novelty.stuck_after.max()) :]
-        return novelty.stuck(joined)[-len(readings) :]
+        stuck = novelty.stuck(joined)[-len(readings) :]
+        if (monitor := self.surrogate.monitor) and (rows := stuck.any(1)).any():
+            # A sensor that varies by less than its last digit has every right to repeat itself.
+            digit = last_digit(readings[rows, None], self.surrogate.reading_scaling)[:, 0]
+            stuck[rows] &= digit.square() < monitor.usual.covariance.diag()[: stuck.shape[1]]
+        return stuck

@@ -192,10 +192,10 @@ class Surrogate:
         )
         for batch in row_chunks(len(rows), 1, BATCH_ROWS):
             inputs, noise = checked.inputs(rows[batch], offsets), checked.noise[rows[batch]]
-            time = checked.series.time
+            time, margin = checked.series.time, checked.margin[rows[batch]]
             time = None if time is None else time[rows[batch].numpy()]
             remote = self.remoteness(inputs.windows[:, 0], noise, time)
-            for stretch, parts, doubt in conditioner.stretches(inputs, noise):
+            for stretch, parts, doubt in conditioner.stretches(inputs, noise, margin):
                 first, count = batch.start + stretch.start, stretch.stop - stretch.start
                 for chunk in row_chunks(count, self.shape.width * (1 + samples), values):
                     among_all = slice(first + chunk.start, first + chunk.stop)

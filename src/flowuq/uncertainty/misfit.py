@@ -12,7 +12,6 @@ from flowuq.uncertainty.monitor import Monitor
 
 ITERATIONS = 8
 SMOOTH_STEPS = 4.0
-MOST_DIGITS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,17 +95,3 @@ class Misfit:
         lasting = (1 + wander + signal / signal.diagonal().mean(1)) / 3
         shapes = torch.stack([(apart == 0).to(lag).expand_as(lasting), lasting])
         return shapes * is_since.outer(is_since)[..., None]
-
-
-def last_digit(values: Tensor) -> Tensor:
-    """(sensors,): the worth of the last digit of (rows, sensors) readings, at its coarsest.
-
-    They may be rounded to some decimals or to some digits. It is zero for longer numbers.
-    """
-    size = values.abs().nan_to_num()
-    is_known, first = size > 0, size.log10().floor()
-    worth = 10 ** (first - torch.arange(MOST_DIGITS)[:, None, None])
-    is_whole = (size - (size / worth).round() * worth).abs() < 1e-7 * size
-    last = worth.where(is_whole, 0).amax(0).where(is_known, math.inf)
-    by_digits = (last / 10**first).amin(0) * 10 ** first.amax(0)
-    return last.amin(0).maximum(by_digits).nan_to_num(posinf=0)

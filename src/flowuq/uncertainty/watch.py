@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Scaling
-from flowuq.uncertainty.misfit import Misfit, last_digit
+from flowuq.uncertainty.digits import last_digit
+from flowuq.uncertainty.misfit import Misfit
 from flowuq.uncertainty.monitor import SPAN, Monitor
 
 EVIDENCE = 256
@@ -15,17 +16,20 @@ EVIDENCE = 256
 SETTLING = 12
 """It takes this many steps to tell new noise from a fault."""
 LONGEST_SPIKE = 2
-MARGIN = 1.3
-"""On an estimated variance, since predictions feel noise more in some states than in others."""
-LASTING_STEPS = 8
-"""An error that lasts counts as white noise of this many times its variance."""
+MARGIN, ROUNDING_MARGIN, LASTING_MARGIN = 1.3, 2.0, 8.0
+"""On an estimated variance. Predictions feel noise more in some states than in others, and history
+averages away less of an error that recurs with the value, or that lasts."""
+FAINT = 1e-6
+"""A smaller variance is allowed for, but flags nothing: simulations have such blemishes."""
 NEVER = 2**62
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
     noise: Tensor
-    """(steps, sensors): the variance to allow for at each step."""
+    """(steps, sensors): the likeliest variance at each step."""
+    margin: Tensor
+    """(steps,): how many times that variance the bands should allow for."""
     is_rounded: Tensor
     """(steps, sensors): whether that is no more than the rounding of the digits."""
     unfit: Tensor
@@ -37,7 +41,7 @@ class Findings:
     def none(cls, steps: Tensor, declared: Tensor) -> "Findings":
         no = torch.zeros_like(steps, dtype=torch.bool)
         never = torch.full_like(steps, NEVER, dtype=torch.long)
-        return cls(declared.repeat(len(steps), 1), no, no.any(1), never)
+        return cls(declared.repeat(len(steps), 1), steps.new_ones(len(steps)), no, no.any(1), never)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +50,14 @@ class Verdict:
 
     noise: Tensor
     """(sensors,): the likeliest variance."""
-    allowed: Tensor
-    """The same with a margin, for predictions."""
+    margin: float
     is_rounded: Tensor
     is_fault: bool = False
     is_unsettled: bool = False
 
     @classmethod
     def clean(cls, declared: Tensor) -> "Verdict":
-        return cls(declared, declared, torch.zeros_like(declared, dtype=torch.bool))
+        return cls(declared, 1.0, torch.zeros_like(declared, dtype=torch.bool))
 
 
 class Watch:
@@ -105,11 +108,12 @@ class Watch:
 
     def _record(self, found: Findings, done: slice, record: "_Record") -> None:
         verdict, orbit = self.verdict, self.monitor.orbit
-        found.noise[done], found.is_rounded[done] = verdict.allowed, verdict.is_rounded
+        found.noise[done], found.is_rounded[done] = verdict.noise, verdict.is_rounded
+        found.margin[done] = verdict.margin
         found.unfit[done] |= verdict.is_fault or verdict.is_unsettled
         if orbit:
             windows = record.windows(torch.arange(done.start, done.stop))
-            found.unfit[done] |= orbit.is_left(windows, found.noise[done])
+            found.unfit[done] |= orbit.is_left(windows, verdict.margin * found.noise[done])
 
     def _accept(self, residuals: Tensor) -> None:
         self.residuals = torch.cat([self.residuals, residuals])[1 - SPAN :]
@@ -159,20 +163,19 @@ class Watch:
         if not ((misfit.white > declared).any() or lasting.any()):
             self.verdict, self.due = Verdict.clean(declared), NEVER
             return
-        digit = last_digit(self.scaling.restored(record.steps[step + 1 - count : step + 1]))
-        # A sensor that rests at a round number is stuck, not rounded.
-        rounding = (digit / self.scaling.unit).where(digit < self.scaling.unit, 0).square()
-        noise = misfit.white.maximum(rounding / 12)
-        extra = noise - declared
-        is_rounded = (rounding > 0) & (extra <= rounding)
-        # Rounding errs alike at like values, so history averages less of it away.
-        margin = (MARGIN + 2 / math.sqrt(count)) * (1 + is_rounded)
+        digit = last_digit(record.steps[step + 1 - count : step + 1], self.scaling).square()
+        noise, rounding = misfit.white.maximum(digit.mean(0) / 12), digit.amax(0)
+        is_rounded, harmless = (
+            (rounding > 0) & (noise - declared <= rounding),
+            rounding.clamp(min=FAINT),
+        )
+        margin = LASTING_MARGIN if lasting.any() else ROUNDING_MARGIN if is_rounded.any() else 1
         self.verdict = Verdict(
-            noise,
-            declared + margin * extra + LASTING_STEPS * lasting,
+            noise.maximum(declared + lasting),
+            margin * (MARGIN + 2 / math.sqrt(count)),
             is_rounded,
-            is_fault=bool((lasting > rounding.clamp(min=lasting.max() / 100)).any()),
-            is_unsettled=is_unsettled and bool((extra > rounding).any()),
+            is_fault=bool((lasting > harmless.clamp(min=lasting.max() / 100)).any()),
+            is_unsettled=is_unsettled and bool((noise - declared > harmless).any()),
         )
         self.due = max(self.age + 1, round(1.42 * self.age))
         if is_unsettled:

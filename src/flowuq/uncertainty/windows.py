@@ -54,10 +54,11 @@ class WindowModel:
             apart -= (apart @ precision).mul_(noise_variance.repeat(self.lags))
         return apart.add_(self.usual.mean).view_as(windows)
 
-    def errors(self, missing: Tensor, noise_variance: Tensor) -> Tensor:
-        """(DRAWS, lags, sensors) errors of `conditioned`, made on the same draws every time."""
+    def errors(self, missing: Tensor, noise_variance: Tensor, margin: float = 1.0) -> Tensor:
+        """(DRAWS, lags, sensors) errors of `conditioned`, if the noise has `margin` times the
+        variance that it assumes. They are made on the same draws every time."""
         truth, noise = self._draws
-        read = truth + noise * noise_variance.sqrt()
+        read = truth + noise * (margin * noise_variance).sqrt()
         return truth - self.conditioned(read, missing, noise_variance)
 
     @cached_property
