@@ -137,7 +137,7 @@ class History:
         if len(series) > 1 and is_noisy.any():
             variance = findings.noise[last] * unit.square() + self.surrogate.noise_std.square()
             found = [f"{names[i]} {variance[i].sqrt():.2g}" for i in is_noisy.nonzero()[:, 0]]
-            yield f"The readings show noise, and the error bars allow for about {tables.listed(found)}."
+            yield f"The readings show noise, which the bands allow for: {tables.listed(found)}."
 
     def _tail_before(self, series: Series) -> Series | None:
         """The last training readings, if the times of `series` carry straight on from theirs."""
