@@ -1,9 +1,9 @@
 """Isolated gross outliers, each of which would spoil the scaling and the modes of a whole field.
 
 A value's *height* is how far it lies outside the range of all its neighbours in space and time,
-in units of a large ordinary fluctuation. Fronts and travelling peaks have a neighbour like
-themselves, and so no height. Showers and noisy vectors have heights of every size up to the
-greatest. A wild value stands alone: far above the next height down.
+in units of a large ordinary fluctuation, or less on a smooth record. Fronts and travelling peaks
+have a neighbour like themselves, and so no height. Showers and noisy vectors have heights of every
+size up to the greatest. A wild value stands alone: far above the next height down.
 """
 
 import numpy as np
@@ -18,6 +18,8 @@ ALWAYS = 100
 """From this height up, a value is wild even if the heights below it leave no such room."""
 MOST_SHARE = 0.01
 """Peaks that are commoner than this belong to the data."""
+SMOOTH = 4
+"""On a smooth record, this many times the bend from step to step is already large."""
 FEWEST_ROWS = 8
 _SAMPLE_SIDE = 256
 
@@ -27,8 +29,9 @@ def blank_wild(record: Record, spans: np.ndarray) -> None:
     if len(record.values) < FEWEST_ROWS:
         return
     draw = np.random.default_rng(0).choice
-    some = [np.sort(draw(n, min(n, _SAMPLE_SIDE), replace=False)) for n in record.values.shape]
-    usual = _fluctuation(record.values[np.ix_(*some)])
+    count, width = record.values.shape
+    rows, columns = (np.sort(draw(n, min(n, _SAMPLE_SIDE), False)) for n in (count - 2, width))
+    usual = _ordinary(*(record.values[np.ix_(rows + step, columns)] for step in range(3)))
     if not usual:
         return
     # Most data ends here, at the cost of a look at its widest columns.
@@ -50,13 +53,19 @@ def blank_wild(record: Record, spans: np.ndarray) -> None:
     record.values[rows[wild], columns[wild]] = np.nan
 
 
-def _fluctuation(block: np.ndarray) -> float:
+def _ordinary(earlier: np.ndarray, block: np.ndarray, later: np.ndarray) -> float:
     """A large but ordinary departure of (rows, columns) values from their columns' medians.
 
-    Departures of zero are left out, so that dry days do not make every shower large.
+    It is less where the values keep close to the line between those a step before and after.
     """
     ordered, counts = np.sort(block, axis=0), np.isfinite(block).sum(axis=0)
-    sizes = np.abs(block - ordered[counts // 2, range(len(counts))])
+    fluctuation = _large(block - ordered[counts // 2, range(len(counts))])
+    return min(fluctuation, SMOOTH * _large(block - (earlier + later) / 2) or fluctuation)
+
+
+def _large(departures: np.ndarray) -> float:
+    """Zeros are left out, so that dry days do not make every shower large."""
+    sizes = np.abs(departures)
     sizes = sizes[sizes > 0]
     return float(np.quantile(sizes, 0.95, method="lower")) if sizes.size else 0.0
 
@@ -80,7 +89,10 @@ def _peaks(
         kept = beyond > least * usual
         rows, at, beyond = rows[kept], at[kept], beyond[kept]
         # A lively point in a quiet field is judged by its own fluctuation, and its neighbours'.
-        own = {column: _fluctuation(block[:, [column]]) for column in np.unique(at)}
+        own = {
+            column: _ordinary(*(each[:, [column]] for each in (earlier, block, later)))
+            for column in np.unique(at)
+        }
         lively = np.maximum([own[column] for column in at], (high - low)[kept] / 2)
         heights = beyond / np.maximum(usual, lively)
         kept = heights > least

@@ -103,6 +103,12 @@ def test_wild_values_become_gaps(spikes, cloud, capsys):
     assert_gaps(values, False, missing="none")
 
 
+def test_a_modest_spike_is_wild_in_a_smooth_record():
+    record = np.sin(0.1 * np.arange(200))
+    record[70] += 1
+    assert np.flatnonzero(np.isnan(cleaned(record, "tap"))).tolist() == [70]
+
+
 def test_a_sensors_record():
     record = PRESSURE[:, 0, 0].copy()
     record[[3, 4, 20]], record[30] = -999, 1e5
