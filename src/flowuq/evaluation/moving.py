@@ -22,8 +22,7 @@ def moving_points(
     recipe: Recipe, problem: Problem, surrogate: Surrogate, examples: Examples, rows: np.ndarray
 ) -> Correction:
     """Noisy values of the first variable in the consecutive `rows` of `examples`."""
-    if surrogate.process is None:
-        raise FlowUQError("sensors.placement=moving needs task=field and an error process.")
+    assimilation = Assimilation(surrogate, surrogate.future)
     noise, count = recipe.noise, recipe.sensors.moving
     allowed = torch.from_numpy(recipe.sensors.allowed_points(problem.snapshots)).nonzero()[:, 0]
     if count > len(allowed):
@@ -39,9 +38,11 @@ def moving_points(
     std = level * torch.from_numpy(noise.reference(problem.snapshots))[columns]
     value = torch.from_numpy(truth) + std * noise.draw(std.shape, generator)
     observations = Observations.at_points(step, columns, value, std.square())
-    assimilation = Assimilation(surrogate.process, surrogate.target_scaling, surrogate.future)
-    moves = (examples.series.depth[examples.asked[rows]] > 1).long()
-    return Correction(assimilation, observations[value.isfinite()], moves)
+    series, asked = examples.series, examples.asked[rows]
+    moves = asked.diff(prepend=asked[:1])
+    moves = moves.where(moves < series.depth[asked], 0)
+    time = None if series.time is None else series.time[asked.numpy()]
+    return Correction(assimilation, observations[value.isfinite()], moves.tolist(), time)
 
 
 def as_table(observations: Observations, examples: Examples) -> pd.DataFrame:

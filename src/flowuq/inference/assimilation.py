@@ -3,16 +3,21 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from flowuq.commands.console import note
-from flowuq.datamodules.examples import Scaling
 from flowuq.datamodules.observations import Observations
+from flowuq.errors import FlowUQError
+from flowuq.uncertainty.calibration import Calibration
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.process.filtering import Estimate, Smoother
-from flowuq.uncertainty.process.model import ErrorProcess
+
+if TYPE_CHECKING:
+    from flowuq.inference.surrogate import Surrogate
 
 Chunk = tuple[slice, Distribution]
 
@@ -24,8 +29,10 @@ class Correction:
     assimilation: "Assimilation"
     observations: Observations
     """In physical units. Their steps count the rows."""
-    moves: Tensor
+    moves: list[int]
     """(rows,): the steps from the row before to each row, or 0 where a new record starts."""
+    time: np.ndarray | None
+    """(rows,), where the predictions were told it."""
     outside: int = 0
     """How many more were given, but do not lie in the field."""
     gross: int = 0
@@ -54,19 +61,28 @@ class Assimilation:
     Each chunk comes back, given the observations, once its later steps are in.
     """
 
-    def __init__(self, process: ErrorProcess, scaling: Scaling, future: int = 0) -> None:
-        """`scaling` standardises the field."""
-        self.smoother, self.scaling = Smoother(process, future), scaling
+    def __init__(self, surrogate: "Surrogate", future: int) -> None:
+        """The readings round a later observation are later still, so the two share `future`."""
+        if surrogate.process is None:
+            raise FlowUQError(
+                "This model has no error process, so it cannot use observations. Train it again "
+                "with this version of flowuq, task=field and the default process settings."
+            )
+        self.surrogate, self.scaling = surrogate, surrogate.target_scaling
+        self.smoother = Smoother(surrogate.process, future - min(surrogate.ahead, future // 2))
         self.state = self.smoother.init()
-        self.waiting: deque[Chunk] = deque()
+        self.waiting: deque[tuple[slice, Distribution, Tensor]] = deque()
         self.updates: list[tuple[Tensor, Tensor]] = []
 
     def take(self, chunks: Iterable[Chunk], correction: Correction) -> Iterator[Chunk]:
         for rows, prediction in chunks:
-            self.waiting.append((rows, prediction))
-            each = zip(range(rows.start, rows.stop), prediction.mean, prediction.std, strict=True)
+            scale = self._scale(
+                prediction, None if correction.time is None else correction.time[rows]
+            )
+            self.waiting.append((rows, prediction, scale))
+            each = zip(range(rows.start, rows.stop), prediction.mean, scale, strict=True)
             for row, mean, std in each:
-                if not (moves := int(correction.moves[row])):
+                if not (moves := correction.moves[row]):
                     yield from self.flush()
                     self.state = self.smoother.init()
                 if moves > 1:
@@ -83,13 +99,20 @@ class Assimilation:
         self.state, estimates = self.smoother.pause(self.state, 0)
         return self._completed(estimates)
 
+    def _scale(self, prediction: Distribution, time: np.ndarray | None) -> Tensor:
+        """The std as the process knew it: a band's growth with time would warp the patterns."""
+        calibration, period = self.surrogate.calibration, self.surrogate.remoteness.period
+        if period is None or not isinstance(calibration, Calibration):
+            return prediction.std
+        return prediction.std * (calibration.factor / calibration.factor_at(period.horizon(time)))
+
     def _completed(self, estimates: list[Estimate]) -> Iterator[Chunk]:
         self.updates += [estimate.shift_and_factor() for estimate in estimates]
         while self.waiting and len(self.updates) >= (count := len(self.waiting[0][1].loc)):
-            rows, prediction = self.waiting.popleft()
+            rows, prediction, scale = self.waiting.popleft()
             shift, factor = map(torch.stack, zip(*self.updates[:count], strict=True))
             del self.updates[:count]
-            yield rows, _updated(prediction, shift, factor)
+            yield rows, _updated(prediction, shift.mul_(scale), factor)
 
     def _of_errors(self, seen: Observations, mean: Tensor, std: Tensor) -> Observations:
         """The same observations as ones of z = (field − mean) / std, without gross errors.
@@ -107,9 +130,9 @@ class Assimilation:
 
 
 def _updated(prediction: Distribution, shift: Tensor, factor: Tensor) -> Distribution:
-    """Moved by `shift` standard deviations and narrowed by `factor`, both (rows, points)."""
+    """Moved by `shift` and narrowed by `factor`, both (rows, points)."""
     mean, factor = prediction.mean[:, None], factor[:, None]
-    loc = mean + (shift * prediction.std)[:, None]
+    loc = mean + shift[:, None]
     return replace(
         prediction,
         loc=loc.addcmul(prediction.loc - mean, factor) if prediction.is_mixture else loc,

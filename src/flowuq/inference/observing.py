@@ -39,12 +39,10 @@ def prepared(
         if series is None:
             raise FlowUQError("There is nothing to predict from. Give readings or observations.")
         return series, None
-    observer = Observer(
-        surrogate, noise, surrogate.future - min(surrogate.ahead, surrogate.future // 2)
-    )
+    observer = Observer(surrogate, noise, surrogate.future)
     measured = observer.read(observations)
     series, rows = observer.aligned(measured, series)
-    return series, observer.correction(measured, rows, torch.ones(len(series), dtype=torch.long))
+    return series, observer.correction(measured, rows, [1] * len(series), series.time)
 
 
 def is_empty(observations: ObservationsLike) -> bool:
@@ -71,13 +69,9 @@ class Observer:
         time: np.ndarray | None = None,
     ) -> None:
         """A single number as `noise` also serves the observations that declare none."""
-        if surrogate.process is None or surrogate.clock is None:
-            raise FlowUQError(
-                "This model has no error process, so it cannot use observations. Train it again "
-                "with this version of flowuq, with task=field and the default process settings."
-            )
+        self.assimilation = Assimilation(surrogate, future)
+        assert surrogate.clock is not None
         self.surrogate, self.clock, layout = surrogate, surrogate.clock, surrogate.shape.layout
-        self.assimilation = Assimilation(surrogate.process, surrogate.target_scaling, future)
         self.interpolator = Interpolator(layout)
         self.time = time
         """A stream's last step, (1,), where it is known."""
@@ -142,7 +136,7 @@ class Observer:
             assert time is not None
             row = self._with_parameters(self.without_readings(time))
         self.time, rows = time, np.zeros(len(measured.value), dtype=np.int64)
-        return row, self.correction(measured, rows, torch.tensor([0 if is_new else moves]))
+        return row, self.correction(measured, rows, [0 if is_new else moves], row.time)
 
     def without_readings(self, time: np.ndarray) -> Series:
         """Rows at these times, with NaN for all that the time does not tell."""
@@ -156,7 +150,7 @@ class Observer:
         )
 
     def correction(
-        self, measured: Measurements, rows: np.ndarray, moves: torch.Tensor
+        self, measured: Measurements, rows: np.ndarray, moves: list[int], time: np.ndarray | None
     ) -> Correction:
         """Those that lie in the field, each at its row."""
         has_value = ~np.isnan(measured.value)
@@ -166,7 +160,8 @@ class Observer:
         noise = np.where(np.isnan(measured.noise), self.noise[measured.variable], measured.noise)
         parts = rows[kept], columns, weights, measured.value[kept], noise[kept] ** 2
         inside = Observations(*map(torch.from_numpy, parts))[torch.from_numpy(weights.any(1))]
-        return Correction(self.assimilation, inside, moves, int(has_value.sum()) - len(inside))
+        outside = int(has_value.sum()) - len(inside)
+        return Correction(self.assimilation, inside, moves, time, outside)
 
     def _with_parameters(self, series: Series) -> Series:
         """Steps without a row of readings keep the parameters of the row before."""

@@ -43,14 +43,17 @@ class Calibration:
 
     def __call__(self, raw: Distribution, horizon: Tensor | None = None) -> Distribution:
         """`horizon` is (rows,): the time since the record, in its lengths; NaN where unknown."""
-        factor = self.factor
-        if self.growth is not None and horizon is not None:
-            factor = factor.addr((horizon - self.usual_horizon).nan_to_num(), self.growth)
         means = raw.mean.gather(1, self.probed.expand(len(raw.loc), -1))
         state = _state(means, self.state_centre, self.state_axes)
-        factor = _modulation(state, self.response).mul_(factor)[:, None]
+        factor = _modulation(state, self.response).mul_(self.factor_at(horizon))[:, None]
         scale = raw.scale * factor if raw.is_mixture else factor.mul_(raw.scale)
         return replace(raw, scale=scale, tails=self.tails, correlation=self.correlation)
+
+    def factor_at(self, horizon: Tensor | None) -> Tensor:
+        """(rows, points), or (points,) where it is the same in every row."""
+        if self.growth is None or horizon is None:
+            return self.factor
+        return self.factor.addr((horizon - self.usual_horizon).nan_to_num(), self.growth)
 
 
 def calibrate(

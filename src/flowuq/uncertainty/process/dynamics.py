@@ -10,6 +10,9 @@ SECOND_LAG, SLOW = 0.3, 0.6
 # The slow part forgets over this many stretches, and holds at most this share of the variance.
 SLOW_STRETCHES, MOST_SLOW = 2.5, 0.5
 SHORTEST_STRETCH = 4
+SETTLING_STEPS, MOST_GROWTH = 32, 1.5
+# The share of a state that is lost, at the least, over the length of the record.
+LEAST_DECAY = 0.05
 
 
 def fit_dynamics(coefficients: Tensor, depth: Tensor) -> Dynamics:
@@ -24,22 +27,26 @@ def fit_dynamics(coefficients: Tensor, depth: Tensor) -> Dynamics:
         return Dynamics(torch.zeros(rank, rank).double(), torch.eye(rank).double())
     fast = _autoregression(coefficients, (depth > 2).nonzero()[:, 0])
 
-    # The slow part holds what the means of whole stretches do.
+    # The slow part holds what the means of whole stretches do, unless the rest foresees it.
     count = round(SLOW * rank)
     sums = coefficients.new_zeros(len(coefficients), len(lengths), count)
     sums.index_add_(1, stretch, coefficients[..., :count])
     share = (sums.square().sum(0) / lengths[:, None]).sum(0) / len(depth)
-    share = ((share + share.mean()) / 2).clamp(max=MOST_SLOW)
-    memory = 1 - 1 / (SLOW_STRETCHES * float(lengths.square().sum() / lengths.sum()))
+    share = ((share + share.median()) / 2).clamp(max=MOST_SLOW)
+    length = int(lengths.square().sum() // lengths.sum())
+    foreseen = (fast.loading @ fast.transition.matrix_power(length)).square().sum(1)
+    share *= 1 - (foreseen / fast.loading.square().sum(1))[:count]
+    memory = 1 - 1 / (SLOW_STRETCHES * length)
 
-    loading = torch.eye(rank, len(fast) + count, dtype=torch.float64)
-    loading[:count, :count] = (1 - share).sqrt().diag()
-    loading[:count, len(fast) :] = share.sqrt().diag()
-    return Dynamics(torch.block_diag(fast, memory * torch.eye(count).double()), loading)
+    share, slow = torch.nn.functional.pad(share, (0, rank - count))[:, None], torch.eye(rank, count)
+    return Dynamics(
+        torch.block_diag(fast.transition, memory * slow[:count].double()),
+        torch.cat([(1 - share).sqrt() * fast.loading, share.sqrt() * slow], 1),
+    )
 
 
-def _autoregression(coefficients: Tensor, rows: Tensor) -> Tensor:
-    """The transition of the whitened state (a[t], leading a[t − 1]), fitted to reach `rows`."""
+def _autoregression(coefficients: Tensor, rows: Tensor) -> Dynamics:
+    """Of the state (a[t], leading a[t − 1]), fitted to reach `rows`."""
     rank = coefficients.shape[2]
     lagged = round(SECOND_LAG * rank)
 
@@ -51,14 +58,24 @@ def _autoregression(coefficients: Tensor, rows: Tensor) -> Tensor:
     identity = torch.eye(rank + lagged, dtype=torch.float64)
     # A pattern that repeats exactly makes the second lag redundant.
     covariance = before.T @ before + 1e-4 * identity
-    root = torch.linalg.cholesky((covariance + after.T @ after) / 2)
+    root = torch.linalg.cholesky(covariance)
     whitening = torch.linalg.solve_triangular(root, identity, upper=False)
-    regression = torch.linalg.solve(covariance, before.T @ after[:, :rank]).T
-    newest = whitening[:rank, :rank] @ regression @ root
+    effects = after[:, :rank].T @ before @ whitening.T
 
     # Each entry is shrunk by its own signal-to-noise ratio, so convection stays and chance goes.
-    noise = (1 - newest.square().sum(1, keepdim=True)).clamp(min=1e-9) / len(rows)
-    newest = newest * newest.square() / (newest.square() + noise)
-    transition = whitening @ torch.cat([root[:rank, :rank] @ newest, root[:lagged]])
-    left, gains, right = torch.linalg.svd(transition)
-    return left * gains.clamp(max=1 - 0.2 / len(rows)) @ right
+    unexplained = (after[:, :rank] - before @ whitening.T @ effects.T).square().sum(0)[:, None]
+    effects = effects * effects.square() / (effects.square() + unexplained / len(rows) + 1e-30)
+    transition = torch.cat([effects @ whitening, identity[:lagged]])
+    residuals = after - before @ transition.T
+
+    # The record's ends keep its covariance from being one that the transition preserves, and a
+    # periodic flow would then seem noisy. Its mean over some further steps nearly is one.
+    noise, stationary = residuals.T @ residuals + 1e-8 * identity, covariance / SETTLING_STEPS
+    for _ in range(SETTLING_STEPS - 1):
+        covariance = transition @ covariance @ transition.T + noise
+        covariance *= min(1.0, MOST_GROWTH * len(identity) / float(covariance.trace()))
+        stationary += covariance / SETTLING_STEPS
+    root = torch.linalg.cholesky(stationary)
+    whitened = torch.linalg.solve_triangular(root, transition @ root, upper=False)
+    left, gains, right = torch.linalg.svd(whitened)
+    return Dynamics(left * gains.clamp(max=1 - LEAST_DECAY / len(rows)) @ right, root[:rank])

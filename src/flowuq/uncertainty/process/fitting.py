@@ -47,18 +47,21 @@ class ProcessFit(Settings):
         cells, cell_places = whole.coarse(CELLS_PER_PATTERN * rank)
         sample = whole.at(_clusters(whole.places, len(cell_places) // 3))
 
-        def fitted(record: ErrorRecord, cells: Tensor, regions: int) -> tuple[Tensor, Dynamics]:
+        def fitted(
+            record: ErrorRecord, cells: Tensor, regions: int
+        ) -> tuple[Tensor, Tensor, Dynamics]:
             windows = Windows.over(cell_places, regions)
             coefficients = leading_coefficients(cells, windows(cell_places), rank)
-            patterns = regressed(record.normalised(), windows, record.places, coefficients)
-            return patterns, fit_dynamics(coefficients, record.depth)
+            return *regressed(record, windows, coefficients), fit_dynamics(
+                coefficients, record.depth
+            )
 
         def without(block: Tensor, regions: int) -> _Fold:
             held = sample.block == block
-            patterns, dynamics = fitted(sample.during(~held), cells[~held], regions)
+            parts = fitted(sample.during(~held), cells[~held], regions)
             unseen = sample.during(held)
-            leftover = Leftover.of(unseen, patterns)
-            return _Fold(unseen, leftover, _assembled(patterns, dynamics, leftover, sample))
+            leftover = Leftover.of(unseen, parts[0])
+            return _Fold(unseen, leftover, _assembled(*parts, leftover, sample))
 
         last, *earlier = sample.block.unique().flip(0)[::2][: self.trial_blocks]
         candidates = {regions: without(last, regions) for regions in self.regions}
@@ -108,9 +111,9 @@ class _Fold:
 
 
 def _assembled(
-    patterns: Tensor, dynamics: Dynamics, leftover: Leftover, record: ErrorRecord
+    patterns: Tensor, variance: Tensor, dynamics: Dynamics, leftover: Leftover, record: ErrorRecord
 ) -> ErrorProcess:
-    patterns, local = leftover.split(patterns, record)
+    patterns, local = leftover.split(patterns, variance, record)
     return ErrorProcess(patterns.half(), dynamics, local)
 
 

@@ -12,7 +12,9 @@ from flowuq.uncertainty.process.record import ErrorRecord
 NEIGHBOUR_RANKS = (2, 3, 4, 7, 13)
 PAIRED_POINTS = 256
 POWERS = (0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
-LEAST_VARIANCE = 1e-6
+LEAST_SHARE = 1e-6
+# The least variance of a point, of the mean: one that was quiet in training need not stay so.
+QUIET = 0.1
 # In ranges: no correlation is left at this distance, even at the lowest power.
 VARIABLES_APART = 1e6
 
@@ -35,20 +37,25 @@ class Leftover:
         share = float(residuals.square().mean() / errors.square().mean().clamp(min=1e-12))
         return cls(min(share, 1.0), *_correlation(residuals, unseen.places, unseen.variable))
 
-    def split(self, patterns: Tensor, record: ErrorRecord) -> tuple[Tensor, LocalPart]:
-        """The patterns, shrunk to leave this share, and the local part that fills it.
+    def split(
+        self, patterns: Tensor, variance: Tensor, record: ErrorRecord
+    ) -> tuple[Tensor, LocalPart]:
+        """The patterns, shrunk to leave this share of `variance`, and the local part that fills it.
 
         Half of what they must give up is taken evenly, and half where they leave most already.
+        The variances are scaled to a mean of one, since the prediction's bands set their size.
         """
-        explained = patterns.square().sum(1).clamp(min=1e-12)
-        variance = (1 - explained).clamp(min=LEAST_VARIANCE)
-        usual = float(variance.mean())
-        variance = (variance + max(0, self.share - usual) * (1 + variance / usual) / 2).clamp(max=1)
+        level = float(variance.mean().clamp(min=1e-12))
+        variance = (variance / level).clamp(min=QUIET)
+        explained = patterns.square().sum(1).clamp(min=1e-20)
+        left = (1 - explained / level / variance).clamp(min=LEAST_SHARE)
+        usual = float((left * variance).mean())
+        left = (left + max(0, self.share - usual) * (1 + left / usual) / 2).clamp(max=1)
         places = record.places / self.range
         if record.variable.any():
             places = torch.column_stack([places, VARIABLES_APART * record.variable])
-        shrunk = patterns * ((1 - variance) / explained).sqrt()[:, None]
-        return shrunk, LocalPart(variance.sqrt(), places, self.power)
+        shrunk = patterns * ((1 - left) * variance / explained).sqrt()[:, None]
+        return shrunk, LocalPart((left * variance).sqrt(), places, self.power)
 
 
 def _correlation(residuals: Tensor, places: Tensor, variable: Tensor) -> tuple[float, float]:

@@ -19,7 +19,7 @@ class Dynamics:
     transition: Tensor
     """(states, states), float64, with singular values below one."""
     loading: Tensor
-    """(rank, states), float64, with orthonormal rows."""
+    """(rank, states), float64. The coefficients have about unit covariance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Narrowing:
 class ErrorProcess:
     """z[t] = patterns · a[t] + local part, where z = (truth − mean) / std of a prediction.
 
-    z has unit variance at every point, so the prediction keeps its own marginal distributions
+    The prediction keeps its own marginal distributions, those of z / √variance,
     and the process adds how they hang together in space and time.
     """
 
@@ -84,5 +84,7 @@ class ErrorProcess:
 
     @cached_property
     def variance(self) -> Tensor:
-        """(points,): one, but for the rounding of the patterns."""
-        return self.patterns.square().sum(1) + self.local.std.square()
+        """(points,): of z, and about one on average."""
+        loading = self.dynamics.loading
+        covariance = (loading @ loading.T).float()
+        return (self.patterns @ covariance).mul_(self.patterns).sum(1) + self.local.std.square()

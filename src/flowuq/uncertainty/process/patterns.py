@@ -13,6 +13,7 @@ from torch import Tensor
 
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.partition import compact_groups
+from flowuq.uncertainty.process.record import ErrorRecord
 
 # With n regions, distant points keep this over √n of their sample covariance.
 FAR_SHARE = 1.25
@@ -57,12 +58,15 @@ def leading_coefficients(cells: Tensor, windows: Tensor, rank: int) -> Tensor:
     return (cells * windows[:, None]).float() @ axes.float()
 
 
-def regressed(errors: Tensor, windows: Windows, places: Tensor, coefficients: Tensor) -> Tensor:
-    """(points, rank): the covariance of (rows, points) errors with each coefficient."""
+def regressed(record: ErrorRecord, windows: Windows, coefficients: Tensor) -> tuple[Tensor, Tensor]:
+    """The errors' covariance with each coefficient, (points, rank), and their own variance."""
+    places = record.places
     copies, rows, rank = coefficients.shape
     side_by_side = coefficients.transpose(0, 1).flatten(1) / rows
-    patterns = torch.empty(len(places), rank)
+    patterns, variance = torch.empty(len(places), rank), torch.empty(len(places))
     for chunk in row_chunks(len(places), rows + copies * rank, 2**20):
-        each = (errors[:, chunk].float().T @ side_by_side).unflatten(1, (copies, rank))
+        errors = record.clipped(chunk)
+        variance[chunk] = errors.square().mean(0)
+        each = (errors.T @ side_by_side).unflatten(1, (copies, rank))
         patterns[chunk] = (windows(places[chunk]).T[:, None] @ each)[:, 0]
-    return patterns
+    return patterns, variance

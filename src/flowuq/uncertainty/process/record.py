@@ -83,14 +83,6 @@ class ErrorRecord:
         """(rows, those points): the errors without gaps or outliers, in float32."""
         return self.errors[:, points].float().nan_to_num().clamp_(-CLIP, CLIP)
 
-    def normalised(self) -> Tensor:
-        """The clipped errors, with a mean square of one at every point."""
-        result = torch.empty_like(self.errors)
-        for chunk in row_chunks(len(self.places), len(self.errors), 2**19):
-            part = self.clipped(chunk)
-            result[:, chunk] = part.div_(part.square().mean(0).sqrt_().clamp_(min=1e-6))
-        return result
-
     def coarse(self, count: int) -> tuple[Tensor, Tensor]:
         """The errors' means over about `count` cells, (rows, cells), and the cells' places.
 

@@ -45,7 +45,8 @@ class Trial:
             variance = torch.full_like(value, noise**2)
             seen = Observations.at_points(torch.zeros_like(points), points, value, variance)
             state, (estimate,) = smoother.step(state, seen)
-            mean, shares[index] = estimate.marginals()
+            mean, variance = estimate.marginals()
+            shares[index] = variance / process.variance
             truth.sub_(mean)[points] = torch.nan
         return cls(record.errors[rows], misses, shares)
 
