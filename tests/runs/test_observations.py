@@ -163,6 +163,7 @@ def test_the_year_and_the_trend_are_used_where_they_help_and_the_day_is_not():
     years, x = np.arange(300)[:, None] / 12, np.linspace(0, 1, 12)
     climate = np.cos(2 * np.pi * (years - x)) + 0.05 * years * x
     data = xr.DataArray(climate + 0.1 * rng.standard_normal(climate.shape), {"time": time, "x": x})
+    data = data.where(rng.random(data.shape) > 0.2)
     model = flowuq.fit(data[:240], sensors=0, overrides=SMALL)
     result = model.predict(observations={"time": time[[240, -1]], "x": 0.5, "value": np.nan})
     assert np.abs(result["mean"].values - climate[240:]).mean() < 0.03

@@ -158,7 +158,7 @@ class Observer:
         kept = kept[rows[kept].argsort(kind="stable")]
         columns, weights = self.interpolator(measured.positions[kept], measured.variable[kept])
         noise = np.where(np.isnan(measured.noise), self.noise[measured.variable], measured.noise)
-        parts = rows[kept], columns, weights, measured.value[kept], noise[kept] ** 2
+        parts = rows[kept], columns, weights, measured.value[kept], noise[kept].clip(max=1e100) ** 2
         inside = Observations(*map(torch.from_numpy, parts))[torch.from_numpy(weights.any(1))]
         outside = int(has_value.sum()) - len(inside)
         return Correction(self.assimilation, inside, moves, time, outside)

@@ -25,6 +25,7 @@ MOST_HARMONICS = 4
 FEWEST_CYCLES = 1.9
 # A trend goes on for this many lengths of the record beyond it, and then stays level.
 TREND_REACH = 1.0
+GAP_PASSES = 6
 COMPARED_VALUES = 2**20
 
 
@@ -86,8 +87,13 @@ class Climatology(Model):
         maps = torch.zeros(*solvers.shape[:2], targets.width)
         square, count = torch.zeros(2, targets.width)
         chunks = list(row_chunks(len(terms), targets.width))
-        for rows in chunks:
-            maps += solvers[..., rows] @ targets[rows].nan_to_num()
+        for _ in range(GAP_PASSES if targets.frames.has_gaps else 1):
+            # Gaps hold the last pass's estimate, or they would flatten the cycles.
+            estimate, maps = maps[-1], torch.zeros_like(maps)
+            for rows in chunks:
+                values = targets[rows]
+                filled = (terms[rows].float() @ estimate).where(values.isnan(), values)
+                maps += solvers[..., rows] @ filled
         for rows in chunks:
             errors = targets[rows] - terms[rows].float() @ maps[-1]
             square, count = square + errors.square().nansum(0), count + errors.isfinite().sum(0)

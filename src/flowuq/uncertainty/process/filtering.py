@@ -54,9 +54,7 @@ class Estimate:
         weights W, the field is (patterns − W·design) a + W·value.
         """
         patterns, local = self.process.patterns, self.process.local
-        rank = len(self.covariance)
-        jitter = LEAST_SHARE * torch.eye(rank, dtype=torch.float64)
-        root = torch.linalg.cholesky(self.covariance + jitter)
+        rank, root = len(self.covariance), _root(self.covariance)
         mean, variance = patterns @ self.coefficients.float(), local.std.square()
         if self.evidence is None:
             return mean, variance + (patterns @ root.float()).square_().sum(1)
@@ -171,6 +169,15 @@ class Smoother:
                 coefficients = step.coefficients + step.cross @ score
                 estimates.append(Estimate(self.process, coefficients, covariance, step.evidence))
         return estimates[::-1]
+
+
+def _root(covariance: Tensor) -> Tensor:
+    """R with R Rᵀ = covariance, which exact observations can leave singular."""
+    root, failed = torch.linalg.cholesky_ex(covariance)
+    if not failed:
+        return root
+    variances, axes = torch.linalg.eigh(covariance)
+    return axes * variances.clamp(min=0).sqrt()
 
 
 def _forecast(transition: Tensor, mean: Tensor, covariance: Tensor) -> State:
