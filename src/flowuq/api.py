@@ -137,6 +137,7 @@ def place_sensors(
     }
     # No model is fitted, and this one's config is the quickest to compose.
     recipe = _recipe("gappy_pod", values)
+    recipe.sensors.require_fixed()
     kept = None if keep is None else _sensors(keep, snapshots)
     return recipe.sensors.choose(snapshots, recipe.noise, recipe.split, seed, kept).table(layout)
 

@@ -74,6 +74,7 @@ def run(options: argparse.Namespace) -> None:
     inputs = [Path(value) for value in named if isinstance(value, str)]
     check_outputs(out, [*data_files(options.data), options.keep, *inputs])
     recipe = runner.experiment_of(settings)
+    recipe.sensors.require_fixed()
     snapshots, _ = recipe.split(recipe.dataset.load_with_settings())
     layout = snapshots.readable.layout
     kept = options.keep and read_sensors(options.keep, layout)

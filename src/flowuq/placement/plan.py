@@ -67,6 +67,12 @@ class SensorPlan(Settings):
     def fixed(self) -> int:
         return self.count - self.moving
 
+    def require_fixed(self) -> None:
+        if not self.fixed + self.add:
+            raise FlowUQError(
+                "There are no sensors to place. Give a count of 1 or more, not moving."
+            )
+
     def choose(
         self,
         training: Snapshots,
