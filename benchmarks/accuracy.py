@@ -1,6 +1,6 @@
 """Errors and coverage on published data: `python benchmarks/accuracy.py [PART ...]`.
 
-The parts are `defaults`, `placed`, `robustness`, `forecast`, `added` and `pysensors`.
+The parts are `defaults`, `placed`, `refined`, `robustness`, `forecast`, `added` and `pysensors`.
 """
 
 import sys
@@ -10,10 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import xarray as xr
 from cases import CASES, Case, print_row
 from peers import pysensors_fields, relative_error
 
 from flowuq.commands.console import console
+from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.evaluation.scores import Scores
 from flowuq.evaluation.scoring import evaluate
 from flowuq.uncertainty.distribution import Distribution
@@ -69,6 +71,21 @@ def placed() -> None:
     for name in ("sst", "jet"):
         for count in (10, 5):
             averaged(f"{name}, {count}", CASES[name], f"sensors.count={count}", placed=True)
+
+
+def refined() -> None:
+    """The jet's grid, with the cells of a tenth of its columns each cut into five."""
+    case = CASES["jet"]
+    u = xr.load_dataset(case.experiment().dataset.path)["u"]
+    x, tenth = u["x"].values, u.sizes["x"] // 10
+    print_row("jet, 10 greedy sensors", "area_rel_l2_fluct")
+    grids = {"as measured": x}
+    for name, first in (("edge", 0), ("middle", len(x) // 2)):
+        finer = np.linspace(x[first], x[first + tenth], 5 * tenth + 1)
+        grids[f"refined at the {name}"] = np.r_[x[:first], finer, x[first + tenth + 1 :]]
+    for name, ticks in grids.items():
+        split = case.experiment().split(from_xarray(u.interp(x=ticks).astype("float32"), None))
+        print_row(name, scored(case, "model=gp", placed=True, split=split)[0]["area_rel_l2_fluct"])
 
 
 def added() -> None:
@@ -165,7 +182,7 @@ def pysensors() -> None:
 
 if __name__ == "__main__":
     console.quiet = True
-    parts = (defaults, placed, robustness, forecast, added, pysensors)
+    parts = (defaults, placed, refined, robustness, forecast, added, pysensors)
     for part in parts:
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

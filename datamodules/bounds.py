@@ -100,4 +100,4 @@ def _rests_on(least: float, sample: np.ndarray, share: float) -> bool:
     above = sample[sample > least]
     piled = sample.size - above.size
     next_up = np.count_nonzero(above == above.min(initial=math.inf))
-    return piled >= max(share * sample.size, 5) and (piled > next_up or next_up == above.size)
+    return bool(piled >= max(share * sample.size, 5) and (piled > next_up or next_up == above.size))

@@ -35,7 +35,7 @@ class Series:
     def __len__(self) -> int:
         return len(self.readings)
 
-    def __getitem__(self, rows: slice) -> "Series":
+    def __getitem__(self, rows: slice | np.ndarray) -> "Series":
         time, trajectory = (None if a is None else a[rows] for a in (self.time, self.trajectory))
         return Series(self.readings[rows], self.parameters[rows], time, trajectory)
 

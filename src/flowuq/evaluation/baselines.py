@@ -13,7 +13,7 @@ from flowuq.datamodules.clock import days
 from flowuq.datamodules.examples import Examples, Inputs, Scaling, Series
 from flowuq.datamodules.problem import Problem
 from flowuq.datamodules.sensors import Sensors
-from flowuq.models.climatology import Climatology
+from flowuq.models.climatology import Climatology, ClimatologyPredictor
 from flowuq.models.linear.gappy_pod import GappyPOD
 from flowuq.models.reduced import reduce
 from flowuq.trainer import Trainer
@@ -132,6 +132,6 @@ def _climatology(problem: Problem, trainer: Trainer) -> Baseline | None:
         offsets=problem.offsets[:1],
     )
     predictor = Climatology().fit(alone, trainer).predictor
-    if not predictor.calendar.rates:
+    if not (isinstance(predictor, ClimatologyPredictor) and predictor.calendar.rates):
         return None
     return lambda series: predictor(_present(alone, dated(series))).mean

@@ -38,8 +38,11 @@ def fit_curves(
     A clip alone would bias the mean, and leave a dry day's band as wide as a storm's. The curves
     minimise the pinball loss of the clipped quantiles, plus `smoothing` times their squared steps.
     """
-    parts = [(each.mean, each.std, truth, each.tails) for each, truth in held_out]
-    mean, std, truth = (torch.cat([part[i] for part in parts]) for i in range(3))
+    parts, tails = [], Tails()
+    for prediction, truth in held_out:
+        parts.append((prediction.mean, prediction.std, truth))
+        tails = prediction.tails
+    mean, std, truth = map(torch.cat, zip(*parts, strict=True))
     is_near = torch.stack([bound.distance(mean, std) for bound in bounds]).amin(0) < REACH
     curves = torch.stack([bound.curves for bound in bounds])
     for variable in range(curves.shape[2]):
@@ -48,7 +51,7 @@ def fit_curves(
             some = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))
             at = rows[some[:FITTED_VALUES]], points[some[:FITTED_VALUES]]
             own = [bound.at(at[1]) for bound in bounds]
-            curves += _fitted(own, mean[at], std[at], truth[at], parts[0][3], smoothing)
+            curves += _fitted(own, mean[at], std[at], truth[at], tails, smoothing)
     return tuple(replace(bound, curves=own) for bound, own in zip(bounds, curves, strict=True))
 
 
