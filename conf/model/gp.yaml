@@ -8,6 +8,7 @@ windows: [2, 4, 12, 32]      # readings in the windows that are tried, besides o
 history_gain: 0.9            # a longer window pays if it leaves under this share of the error
 kalman_modes: 128            # the most POD modes in a Kalman filter's state
 kalman_ridges: [1e-4, 1e-3]  # one filter for each, as shares of the variance; [] for none
+regions: 48                  # with fast probes, this many each weight the sensors for themselves
 blending:
   evenness: 0.01         # this share of a model's error counts as its own, so near-ties share weight
   least_weight: 0.03     # lighter models are dropped

@@ -74,3 +74,17 @@ def test_a_forecast_leads_by_snapshots(flow):
     )
     forecast = model.predict(readings[800:820])["mean"][-1]
     np.testing.assert_allclose(forecast, wave[[824, 829]], atol=0.01)
+
+
+def test_regions_lean_on_their_own_probes():
+    # Each of eight cells holds its own probe's last reading: 8 of 96 weights, from 60 snapshots.
+    signals = np.random.default_rng(0).standard_normal((601, 8))
+    flow = xr.DataArray(signals[:-1], {"time": np.arange(600.0), "x": np.arange(8.0)}, name="u")
+    probes = pd.DataFrame(signals[1:], flow.indexes["time"], [*"abcdefgh"])
+
+    def error(regions):
+        model = flowuq.make_model("gp", windows=[], regions=regions)
+        fitted = flowuq.fit(flow[15:315:EVERY], readings=probes[:315], model=model, history=11)
+        return (fitted.predict(probes[315:])["mean"] - flow).std()
+
+    assert error(regions=8) < 0.7 * error(regions=0)

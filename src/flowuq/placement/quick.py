@@ -25,6 +25,7 @@ MODEL = GaussianProcess(
     history_gain=0.9,
     kalman_modes=64,
     kalman_ridges=(1e-4, 1e-3),
+    regions=0,
     blending=Blending(evenness=0.01, least_weight=0.03, rank_tolerance=1e-3, drift=0),
 )
 MOST_HISTORY = 11

@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from flowuq.commands.console import progress
 from flowuq.datamodules.problem import Problem
 from flowuq.models.base import Fit, Model
 from flowuq.models.linear.kalman import kalman_candidates
+from flowuq.models.linear.regional import MOST_FEATURES, regional_candidate
 from flowuq.models.linear.ridge import ridge_candidates
 from flowuq.models.linear.weighting import Blending, Candidate, fit_blend
 from flowuq.models.reduced import Reduction, reduce
@@ -30,6 +31,7 @@ class GaussianProcess(Model):
     history_gain: NonNegativeFloat
     kalman_modes: PositiveInt
     kalman_ridges: tuple[PositiveFloat, ...]
+    regions: NonNegativeInt
     blending: Blending
 
     def fit(self, problem: Problem, trainer: Trainer) -> Fit:
@@ -65,4 +67,8 @@ class GaussianProcess(Model):
             found += kalman_candidates(
                 problem, reduction, ladder, self.kalman_modes, self.kalman_ridges
             )
+        if problem.snapshots.probes and self.regions and problem.examples.steps is None:
+            most = MOST_FEATURES // len(problem.sensors.names)
+            lags = max(each for each in ladder if each <= max(most, 1))
+            found.append(regional_candidate(problem, reduction, lags, self.regions))
         return found
