@@ -131,7 +131,7 @@ class Estimates:
         columns = map(layout.columns, range(len(layout.variables)))
         limits = np.array([found_limits(values[:, own], RESTING, NEAR_ZERO) for own in columns])
         floor, ceiling = limits[layout.variable_index].T
-        for rows in row_chunks(*values.shape, 2**21):
+        for rows in row_chunks(len(values), layout.size, 2**21):
             given, slots = values[rows], record.slots[rows]
             holes = np.isnan(given)
             mean = np.where(holes, record.centre + record.unit * self.mean[:, slots].T, given)

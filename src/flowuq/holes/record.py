@@ -76,7 +76,7 @@ class Record:
         if len(self.slots) < FEWEST_ROWS_BY_POINT:
             return
         shift, variance = np.empty((2, len(filled)))
-        chunks = list(row_chunks(*filled.shape, CACHED_VALUES))
+        chunks = list(row_chunks(len(filled), filled.shape[1], CACHED_VALUES))
         for chunk in chunks:
             values = filled[chunk][:, self.slots].astype(float)
             shift[chunk], variance[chunk] = values.mean(1), values.var(1, ddof=1)
