@@ -87,9 +87,10 @@ class Clock:
         if self._months:
             months = time.astype("datetime64[M]") - origin.astype("datetime64[M]")
             return months.astype(float) / self._months
+        assert self.step is not None
         if time.dtype.kind == "M":
             return (time - origin) / np.timedelta64(1, "s") / self.step
-        return (time.astype(float) - float(origin)) / self.step  # type: ignore[arg-type]
+        return (time.astype(float) - float(origin)) / self.step
 
     def _later(self, time: np.ndarray, steps: np.ndarray) -> np.ndarray:
         if self._months:
@@ -98,6 +99,7 @@ class Clock:
             last_day = (start + 1).astype(time.dtype) - day
             is_last_day = time >= (month + 1).astype(time.dtype) - day
             return np.where(is_last_day, last_day, np.minimum(start + (time - month), last_day))
+        assert self.step is not None
         if time.dtype.kind == "M":
             return time + np.rint(1e6 * self.step * steps).astype("timedelta64[us]")
         later = time + self.step * steps

@@ -105,8 +105,9 @@ class Recipe(Settings):
             surrogate, fit = calibrated(surrogate, *parts)
             result = replace(result, surrogate=surrogate, fit=fit)
         if self.process and self.task.uses_sensors:
-            parts = self.process, problem, fit, result.held_out_blocks
-            result = replace(result, surrogate=with_process(result.surrogate, *parts))
+            blocks = result.held_out_blocks
+            surrogate = with_process(result.surrogate, self.process, problem, fit, blocks)
+            result = replace(result, surrogate=surrogate)
         return replace(result, seconds=time.perf_counter() - start)
 
 
