@@ -110,7 +110,7 @@ class FlowDataModule(ProblemDataModule):
 
     def batch(self, rows: Tensor, generator: torch.Generator, share: slice) -> tuple[Tensor, ...]:
         inputs = self.problem.inputs(self.problem.lags, rows, generator)
-        return _as_batch(inputs[share], self.problem.targets[rows[share]])
+        return self._as_batch(inputs[share], self.problem.targets[rows[share]])
 
     def val_dataloader(self) -> DataLoader:
         problem = self.problem
@@ -139,10 +139,9 @@ class FlowDataModule(ProblemDataModule):
     ) -> DataLoader:
         parts = rows.split(self.batch_size)
         return Batches(
-            len(parts), lambda: (_as_batch(inputs(part), targets[part]) for part in parts)
+            len(parts), lambda: (self._as_batch(inputs(part), targets[part]) for part in parts)
         ).loader()
 
-
-def _as_batch(inputs: Inputs, targets: Tensor) -> tuple[Tensor, ...]:
-    batch = inputs.windows.flip(1).float(), targets
-    return (*batch, inputs.parameters.float()) if inputs.parameters.shape[1] else batch
+    def _as_batch(self, inputs: Inputs, targets: Tensor) -> tuple[Tensor, ...]:
+        batch = inputs.windows[:, self.problem.offsets.argsort()].float(), targets
+        return (*batch, inputs.parameters.float()) if inputs.parameters.shape[1] else batch

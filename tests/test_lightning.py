@@ -96,6 +96,16 @@ def test_an_own_network_gets_the_oldest_reading_first():
     assert (seen[-1][-1, :, 0].diff() > 0).all()
 
 
+def test_the_datamodules_windows_run_forwards_in_time():
+    ramp = xr.DataArray(np.arange(60.0)[:, None] * [1, 2], dims=("time", "x"))
+    data = flowuq.datamodule(
+        ramp, overrides=["sensors.count=1", "sensors.history=2", "sensors.future=1"]
+    )
+    assert data.sizes == (4, 1, 2)
+    [(windows, _)] = data.test_dataloader()
+    assert (windows[3, :, 0].diff() > 0).all()
+
+
 def test_the_recurrent_example_on_sea_temperature(reference_data, request, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(request.config.rootpath / "examples")
     monkeypatch.setattr(runner, "present", lambda *_: None)
