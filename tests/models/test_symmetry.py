@@ -238,7 +238,7 @@ def test_parameters_give_the_place_speed_and_height_of_a_whole_evolution(paramet
     fit(runs(truth[:30], parameters[:30]), 1, ["task=trajectory"]).save(tmp_path / "model")
     field = flowuq.load(tmp_path / "model").predict(parameters[30:], samples=40)
     assert error(field, truth[30:], rest=0) < 0.01
-    assert coverage(field, truth[30:]) > 0.9
+    assert 0.9 < coverage(field, truth[30:]) < 0.99
     assert (field["samples"].std("sample") < 2 * field["std"]).all()
 
 
