@@ -18,8 +18,8 @@ ALWAYS = 100
 """From this height up, a value is wild even if the heights below it leave no such room."""
 MOST_SHARE = 0.01
 """Peaks that are commoner than this belong to the data."""
-SMOOTH = 4
-"""On a smooth record, this many times the bend from step to step is already large."""
+SMOOTH = 2
+"""On a smooth record, this many times the change from step to step is already large."""
 FEWEST_ROWS = 8
 _SAMPLE_SIDE = 256
 
@@ -30,8 +30,8 @@ def blank_wild(record: Record, spans: np.ndarray) -> None:
         return
     draw = np.random.default_rng(0).choice
     count, width = record.values.shape
-    rows, columns = (np.sort(draw(n, min(n, _SAMPLE_SIDE), False)) for n in (count - 2, width))
-    usual = _ordinary(*(record.values[np.ix_(rows + step, columns)] for step in range(3)))
+    rows, columns = (np.sort(draw(n, min(n, _SAMPLE_SIDE), False)) for n in (count - 1, width))
+    usual = _ordinary(*(record.values[np.ix_(rows + step, columns)] for step in range(2)))
     if not usual:
         return
     # Most data ends here, at the cost of a look at its widest columns.
@@ -53,14 +53,14 @@ def blank_wild(record: Record, spans: np.ndarray) -> None:
     record.values[rows[wild], columns[wild]] = np.nan
 
 
-def _ordinary(earlier: np.ndarray, block: np.ndarray, later: np.ndarray) -> float:
+def _ordinary(earlier: np.ndarray, block: np.ndarray) -> float:
     """A large but ordinary departure of (rows, columns) values from their columns' medians.
 
-    It is less where the values keep close to the line between those a step before and after.
+    It is less where the values keep close to the `earlier` ones, a step before.
     """
     ordered, counts = np.sort(block, axis=0), np.isfinite(block).sum(axis=0)
     fluctuation = _large(block - ordered[counts // 2, range(len(counts))])
-    return min(fluctuation, SMOOTH * _large(block - (earlier + later) / 2) or fluctuation)
+    return min(fluctuation, SMOOTH * _large(block - earlier) or fluctuation)
 
 
 def _large(departures: np.ndarray) -> float:
@@ -90,7 +90,7 @@ def _peaks(
         rows, at, beyond = rows[kept], at[kept], beyond[kept]
         # A lively point in a quiet field is judged by its own fluctuation, and its neighbours'.
         own = {
-            column: _ordinary(*(each[:, [column]] for each in (earlier, block, later)))
+            column: _ordinary(*(each[:, [column]] for each in (earlier, block)))
             for column in np.unique(at)
         }
         lively = np.maximum([own[column] for column in at], (high - low)[kept] / 2)

@@ -105,7 +105,9 @@ def test_wild_values_become_gaps(spikes, cloud, capsys):
 
 def test_a_modest_spike_is_wild_in_a_smooth_record():
     record = np.sin(0.1 * np.arange(200))
-    record[70] += 1
+    record[70] += 2
+    slow = np.sin(0.01 * np.arange(200))
+    assert np.isfinite(cleaned(slow, "tap")).all()
     assert np.flatnonzero(np.isnan(cleaned(record, "tap"))).tolist() == [70]
 
 

@@ -110,7 +110,8 @@ def test_a_spike_counts_as_missing(model, row, value, capsys):
     spiked.iloc[row, 2], gappy.iloc[row, 2] = value, np.nan
     field = model.predict(spiked)
     assert "as missing" in capsys.readouterr().err
-    xr.testing.assert_allclose(field, model.predict(gappy))
+    xr.testing.assert_allclose(field[["mean", "std"]], model.predict(gappy)[["mean", "std"]])
+    assert not field["outside_training"][row + 1 :].any()
     assert np.abs(field["mean"].values - TRUTH.values).max() < 1e-3
 
 

@@ -6,12 +6,17 @@ from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from flowuq.datamodules.examples import Inputs
 from flowuq.models.base import ConditioningPredictor, Parts, Predictor
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.gaussian import runs
 from flowuq.uncertainty.windows import WindowModel
+
+KEPT_VALUES = 2**25
+DEPTHS = sorted({round(2 ** (half / 2)) for half in range(21)})
+"""The first rows of a record take the doubt of the next shorter of these histories."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +58,14 @@ class Conditioner:
     """Predicts each row once, from the window that its readings most likely stand for.
 
     The doubt that is left depends only on which readings are missing and on the noise. It is
-    worked out on a few typical windows, once for each stretch of rows that are alike in both.
+    worked out on a few typical windows, and shared by the rows that are alike in both.
     """
 
     predictor: Predictor
     windows: WindowModel | None
-    _last: tuple[object, Doubt] | None = field(default=None, init=False)
+    offsets: Tensor
+    """(lags,): the step that each entry of a window holds, counted from the present."""
+    _doubts: dict[object, Doubt] = field(default_factory=dict, init=False)
 
     def stretches(
         self, inputs: Inputs, noise: Tensor, margin: Tensor
@@ -93,30 +100,46 @@ class Conditioner:
         for rows in stretches:
             first, doubt = rows.start, None
             if is_poor[first]:
-                doubt = self._doubt(
-                    windows,
-                    inputs[first : first + 1],
-                    unread[first],
-                    noise[first],
-                    float(margin[first]),
-                )
+                depth = min(windows.lags, int(inputs.depth[first]))
+                gaps, depth = self._simplified(inputs.windows[first].isnan(), depth)
+                doubt = self._doubt(windows, gaps, depth, noise[first], float(margin[first]))
             yield rows, _from(first, parts), doubt
 
+    def _simplified(self, gaps: Tensor, depth: int) -> tuple[Tensor, int]:
+        """A row's (lags, sensors) gaps and its depth, as far as they matter to the doubt.
+
+        A gap of a step or two, some way from the present, is filled in well and counts for little.
+        """
+        if depth < len(gaps):
+            depth = max(each for each in DEPTHS if each <= depth)
+        order = self.offsets.argsort()
+        in_time = functional.pad(gaps[order].T, (2, 2))
+        long = in_time.unfold(1, 3, 1).all(2).unfold(1, 3, 1).any(2).T[order.argsort()]
+        matters = long | (self.offsets.abs() <= 2)[:, None]
+        return gaps & matters & (torch.arange(len(gaps)) < depth)[:, None], depth
+
     def _doubt(
-        self, windows: WindowModel, row: Inputs, unread: Tensor, noise: Tensor, margin: float
-    ) -> Doubt:
-        key = unread.numpy().tobytes(), noise.tolist(), margin
-        if self._last and self._last[0] == key:
-            return self._last[1]
-        examples, errors = windows.examples, windows.errors(unread, noise, margin)
-        central = replace(examples, windows=windows.conditioned(examples.windows, unread, noise))
-        repeated = central[torch.arange(len(errors)) % len(central)]
-        moved = replace(repeated, windows=repeated.windows + errors)
-        own, other = (
-            self.predictor(each.cut(row.depth.expand(len(each)))) for each in (central, moved)
-        )
-        doubt = Doubt.between(own, other, windows.gap_factor if row.windows.isnan().any() else 1.0)
-        self._last = key, doubt
+        self, windows: WindowModel, gaps: Tensor, depth: int, noise: Tensor, margin: float
+    ) -> Doubt | None:
+        if not (gaps.any() or noise.any()):
+            return None
+        key = gaps.numpy().tobytes(), depth, *noise.tolist(), margin
+        if not (doubt := self._doubts.pop(key, None)):
+            unread = gaps | (torch.arange(len(gaps)) >= depth)[:, None]
+            examples, errors = windows.examples, windows.errors(unread, noise, margin)
+            central = replace(
+                examples, windows=windows.conditioned(examples.windows, unread, noise)
+            )
+            repeated = central[torch.arange(len(errors)) % len(central)]
+            moved = replace(repeated, windows=repeated.windows + errors)
+            own, other = (
+                self.predictor(each.cut(torch.full((len(each),), depth)))
+                for each in (central, moved)
+            )
+            doubt = Doubt.between(own, other, windows.gap_factor if gaps.any() else 1.0)
+        if len(self._doubts) * doubt.spread.numel() > KEPT_VALUES:
+            del self._doubts[next(iter(self._doubts))]
+        self._doubts[key] = doubt
         return doubt
 
 

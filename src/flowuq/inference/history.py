@@ -105,7 +105,6 @@ class History:
         )
         sound = steps.where(findings.dropped_at == NEVER, torch.nan)
         noise, parameters = findings.noise[places], surrogate.parameter_scaling(series.parameters)
-        readings = readings.where(findings.dropped_at[places] != places[:, None], torch.nan)
         margin = findings.margin[places]
         outside = findings.unfit[places] | surrogate.novelty(
             readings, parameters, noise * margin[:, None]

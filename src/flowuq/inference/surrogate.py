@@ -186,7 +186,7 @@ class Surrogate:
     ) -> Iterator[tuple[slice, Distribution]]:
         rows = torch.arange(len(checked.series)) if rows is None else rows
         conditioner = conditioner or self.conditioner()
-        offsets = torch.tensor(self.offsets) if self.offsets else window_offsets(self.lags - 1)
+        offsets = conditioner.offsets
         values = min(
             max(CHUNK_VALUES, FEWEST_FRAMES * self.shape.layout.size), LARGEST_CHUNK_VALUES
         )
@@ -203,7 +203,8 @@ class Surrogate:
                     yield among_all, doubt.added_to(prediction) if doubt else prediction
 
     def conditioner(self) -> Conditioner:
-        return Conditioner(self.predictor, self.windows)
+        offsets = torch.tensor(self.offsets) if self.offsets else window_offsets(self.lags - 1)
+        return Conditioner(self.predictor, self.windows, offsets)
 
     def physical(self, prediction: Distribution) -> Distribution:
         """In the data's units, and within its bounds. This comes last of all."""

@@ -30,12 +30,15 @@ def window_model(problem: Problem, predictor: Predictor) -> WindowModel | None:
 
 
 def monitor(problem: Problem, predictor: Predictor) -> Monitor | None:
-    if not problem.sensors.names:
+    """None for a predictor with its own likelihood, which expects more than training showed."""
+    if not problem.sensors.names or isinstance(predictor, ConditioningPredictor):
         return None
     problem = problem.without_future()
     lags = min(
         window_lags(problem, predictor), problem.lags, monitored_lags(len(problem.sensors.names))
     )
+    if lags * len(problem.sensors.names) == 1:
+        return None  # a lone reading has nothing to be checked against
     # Separate trajectories may all start unlike they go on, so their first rows count too.
     rows = (problem.depth >= (lags if problem.in_time else 1)).nonzero()[-MONITORED_ROWS:, 0]
     inputs = problem.inputs(lags, rows, problem.generator("monitor"))

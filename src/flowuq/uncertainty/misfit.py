@@ -35,19 +35,21 @@ class Misfit:
     @cached_property
     def white(self) -> Tensor:
         """(sensors,): the likeliest variance of white noise, or `least` if that is enough."""
-        found, usual = self._white[0], self.monitor.usual
-        exact = 1 / usual.power(-1).diag().view(self.monitor.lags, -1).mean(0)
-        is_clear = found - self.least > (self.least + self.monitor.mean_square * exact) / 2
-        return found.where(is_clear, self.least)
+        found = self._white[0]
+        return found.where(
+            found - self.least > (self.least + self.monitor.resolution) / 2, self.least
+        )
 
     @cached_property
     def lasting(self) -> Tensor:
         """(sensors,): the variance of the lasting part, or zeros if white noise does as well."""
         white, _, plain_fit = self._white
-        _, lasting, fit = self._likeliest((white / 2).maximum(self.least), white / 2 + 1e-12)
+        rest, lasting, fit = self._likeliest((white / 2).maximum(self.least), white / 2 + 1e-12)
         # Twice the gain in log-likelihood is χ² with under one degree of freedom for each sensor.
         sensors, gain = len(white), 2 * (fit - plain_fit) / float(self.monitor.mean_square.mean())
-        return lasting * (gain > 10 + sensors + 2 * math.sqrt(sensors))
+        # The flow's own slow changes last too, so a fault must stand out from them and from noise.
+        stands_out = lasting > rest.maximum(4 * self.monitor.resolution)
+        return lasting * stands_out * (gain > 10 + sensors + 2 * math.sqrt(sensors))
 
     @cached_property
     def _white(self) -> tuple[Tensor, Tensor, float]:

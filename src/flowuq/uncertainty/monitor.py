@@ -1,6 +1,7 @@
 """How well windows of readings fit those of training."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -51,6 +52,11 @@ class Monitor:
     @property
     def lags(self) -> int:
         return len(self.usual.mean) // len(self.mean_square)
+
+    @cached_property
+    def resolution(self) -> Tensor:
+        """(sensors,): the variance of an exact reading, given the others of its window."""
+        return self.mean_square / self.usual.power(-1).diag().view(self.lags, -1).mean(0)
 
     def residuals(self, window: Tensor, noise: Tensor) -> Tensor:
         """(lags, sensors): those of every reading of one window, under this noise variance."""
