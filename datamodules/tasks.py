@@ -53,7 +53,7 @@ class Task(Settings, ABC):
         """Every how many test rows a prediction is scored."""
         return 1
 
-    def novelty(self, problem: "Problem", predictor: object) -> OutsideTraining | None:
+    def novelty(self, problem: "Problem", knows_mirror_images: bool) -> OutsideTraining | None:
         """A dataclass that flags strange inputs, if the task knows better than a distance does."""
         return None
 

@@ -13,8 +13,6 @@ from flowuq.datamodules.snapshots import Snapshots
 from flowuq.errors import FlowUQError
 
 COEFFICIENTS = ("cl", "cd", "cm")
-STEEPEST = 45  # degrees
-REYNOLDS_LIMITS = (1e3, 1e9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +46,3 @@ class Polars(Snapshots):
             measured=table[["alpha", "re"]],
             outlines={name: outlines[name] for name in airfoils},
         )
-
-
-def first_fault(alpha: np.ndarray, reynolds: np.ndarray) -> tuple[int, str] | None:
-    """The first case that cannot be meant, and what is wrong with it."""
-    low, high = REYNOLDS_LIMITS
-    if (bad := np.flatnonzero(~(np.abs(alpha) <= STEEPEST))).size:
-        return bad[0], f"alpha is {alpha[bad[0]]:g}. Give degrees within ±{STEEPEST}."
-    if (bad := np.flatnonzero(~((reynolds >= low) & (reynolds <= high)))).size:
-        return bad[0], (
-            f"Re is {reynolds[bad[0]]:g}. Give the whole Reynolds number, such as 3e6, "
-            f"between {low:.0e} and {high:.0e}."
-        )
-    return None

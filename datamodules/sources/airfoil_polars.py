@@ -36,7 +36,7 @@ class AirfoilPolars(Source):
                 self.path.expanduser(), self.coordinates and self.coordinates.expanduser()
             )
         if self.generated:
-            cases = campaigns.generated_cases(self.generated)
+            cases = [(f"shape{at}", campaigns.plain_case(at)) for at in range(self.generated)]
             outlines = {name: case.outline for name, case in cases}
             return Polars.from_table(campaigns.xfoil_table(cases), outlines)
         table = pd.read_csv(PAPER_TABLE)

@@ -5,10 +5,14 @@ and large at a thin trailing edge, so `linear_vortex`, second order, guides our 
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
+from flowuq.solvers.airfoil.outline import compiled
+
 SHARP_GAP = 1e-4  # chords
+HESS_SMITH_TOLERANCE = 0.05  # in lift, within ±10°
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +23,11 @@ class PotentialFlow:
     """(n,) complex: the piece of outline that each point stands for."""
     basis: np.ndarray
     """(2, n): surface speed at 0° and at 90°."""
+
+    @classmethod
+    def at_nodes(cls, nodes: np.ndarray, basis: np.ndarray) -> "PotentialFlow":
+        padded = np.concatenate([nodes[-1:], nodes, nodes[:1]])
+        return cls(nodes, (padded[2:] - padded[:-2]) / 2, basis)
 
     def speed(self, alpha: np.ndarray) -> np.ndarray:
         """(angles, n), in freestream speeds; positive along the outline, so negative on top."""
@@ -52,72 +61,134 @@ def hess_smith(outline: np.ndarray) -> PotentialFlow:
     nodes = outline @ np.array([1, 1j])
     spans, middles = np.diff(nodes), (nodes[1:] + nodes[:-1]) / 2
     tangent = spans / np.abs(spans)
-    _, _, log_distance, angle = _panel_view(middles, nodes)
-    np.fill_diagonal(angle, -np.pi)
-    # A source's velocity along and into the surface at each middle. A vortex's is turned by 90°.
     frame = np.column_stack([tangent.real, tangent.imag])
-    turned = frame[:, ::-1] * (-1, 1)
-    cos, sin, stretch = frame @ frame.T, turned @ frame.T, -np.diff(log_distance, axis=1)
-    along, inward = stretch * cos - angle * sin, stretch * sin + angle * cos
-    along, inward = (
-        np.column_stack([along, -inward.sum(1)]),
-        np.column_stack([inward, along.sum(1)]),
-    )
-    strengths = np.linalg.solve(
-        np.vstack([inward, along[0] + along[-1]]), -np.vstack([turned, frame[0] + frame[-1]])
-    )
-    return PotentialFlow(middles, spans, (along @ strengths + frame).T)
+    along, inward = _source_velocities(*frame.T.copy(), *_panel_view(middles, nodes)[1:])
+    stream = np.vstack([frame[:, ::-1] * (-1, 1), frame[0] + frame[-1]])
+    return PotentialFlow(middles, spans, (along @ np.linalg.solve(inward, -stream) + frame).T)
 
 
 def linear_vortex(outline: np.ndarray) -> PotentialFlow:
     """A vortex sheet, linear on each panel, that makes the outline a streamline (Drela 1989)."""
     nodes = outline @ np.array([1, 1j])
-    count, length = len(nodes), np.abs(np.diff(nodes))
-    x, y, log_distance, angle = _panel_view(nodes, nodes)
-    # The integrals of ln r and of (s / length) ln r along each panel.
-    plain = x * log_distance[:, :-1] - (x - length) * log_distance[:, 1:] - length + y * angle
-    radial = np.exp(2 * log_distance) * (log_distance / 2 - 0.25)
-    ramp = (x * plain + np.diff(radial, axis=1)) / length
+    speeds = np.linalg.solve(*_vortex_equations(nodes, *_panel_view(nodes, nodes)))[:-1]
+    return PotentialFlow.at_nodes(nodes, speeds.T)
 
-    # Unknowns: the sheet's strength at each node, which is the speed, and the stream function.
+
+def paper_lift(outline: np.ndarray, accurate: PotentialFlow, alpha: np.ndarray) -> np.ndarray:
+    """Hess and Smith's lift, as in the paper, unless a thin trailing edge defeats their method."""
+    angles = np.concatenate([[-10, 10], alpha])
+    classical, truer = (f.loads(angles)[:, 0] for f in (_remembered(outline.tobytes()), accurate))
+    return (classical if np.abs(classical - truer)[:2].max() < HESS_SMITH_TOLERANCE else truer)[2:]
+
+
+@lru_cache(maxsize=256)
+def _remembered(outline: bytes) -> PotentialFlow:
+    """Two hundred panels cost half a polar, and a blade's few sections come again and again."""
+    return hess_smith(np.frombuffer(outline).reshape(-1, 2))
+
+
+@compiled
+def _source_velocities(
+    cos: np.ndarray, sin: np.ndarray, log_square: np.ndarray, angle: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Velocity along and into the surface at each middle, of each source and then of the vortex.
+
+    The second has a last row for the Kutta condition.
+    """
+    count = len(cos)
+    along, inward = np.empty((count, count + 1)), np.empty((count + 1, count + 1))
+    for row in range(count):
+        angle[row, row] = -np.pi
+        for panel in range(count):
+            aligned = cos[row] * cos[panel] + sin[row] * sin[panel]
+            crossed = cos[row] * sin[panel] - sin[row] * cos[panel]
+            stretch = (log_square[row, panel] - log_square[row, panel + 1]) / 2
+            along[row, panel] = stretch * aligned - angle[row, panel] * crossed
+            inward[row, panel] = stretch * crossed + angle[row, panel] * aligned
+        # A vortex's velocity is a source's, turned by 90°.
+        along[row, count], inward[row, count] = -inward[row, :count].sum(), along[row, :count].sum()
+    for column in range(count + 1):
+        inward[count, column] = along[0, column] + along[-1, column]
+    return along, inward
+
+
+@compiled
+def _vortex_equations(
+    nodes: np.ndarray, offsets: np.ndarray, log_square: np.ndarray, angle: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The unknowns are the sheet's strength, which is the speed, at each node, and ψ inside."""
+    count, (square, across, along) = len(nodes), (offsets[0], offsets[1], offsets[2])
     system, stream = np.zeros((count + 1, count + 1)), np.zeros((count + 1, 2))
-    system[:count, : count - 1] -= (plain - ramp) / (2 * np.pi)
-    system[:count, 1:count] -= ramp / (2 * np.pi)
-    system[:count, count] = -1
-    stream[:count] = np.column_stack([-nodes.imag, nodes.real])
-    system[count, [0, count - 1]] = 1
+    length, ramps = np.abs(nodes[1:] - nodes[:-1]), np.empty(count - 1)
+    for row in range(count):
+        for panel in range(count - 1):
+            # The integrals of ln r and of (s / length) ln r along the panel.
+            near, far, inverse = (
+                log_square[row, panel],
+                log_square[row, panel + 1],
+                1 / length[panel],
+            )
+            x, y = (square[row, panel] - along[row, panel]) * inverse, across[row, panel] * inverse
+            plain = (
+                (x * near - (x - length[panel]) * far) / 2 - length[panel] + y * angle[row, panel]
+            )
+            radial = square[row, panel + 1] * (far - 1) - square[row, panel] * (near - 1)
+            ramps[panel] = (x * plain + radial / 4) * inverse
+            system[row, panel] = (ramps[panel] - plain) / (2 * np.pi)
+        for panel in range(count - 1):
+            system[row, panel + 1] -= ramps[panel] / (2 * np.pi)
+        system[row, count], stream[row, 0], stream[row, 1] = -1, -nodes[row].imag, nodes[row].real
+    system[count, 0] = system[count, count - 1] = 1
     if abs(nodes[0] - nodes[-1]) > SHARP_GAP:
-        system[:count, [0, count - 1]] += np.outer(_base_outflow(nodes), [-0.5, 0.5])
+        for row, outflow in enumerate(_base_outflow(nodes)):
+            system[row, 0] -= outflow / 2
+            system[row, count - 1] += outflow / 2
     else:
         # The end nodes coincide, so one's equation gives way to extrapolating the speed.
-        system[count - 1], stream[count - 1] = 0, 0
-        system[count - 1, [0, 1, 2, count - 3, count - 2, count - 1]] = 1, -2, 1, -1, 2, -1
-    speeds = np.linalg.solve(system, stream)[:count]
-    return PotentialFlow(nodes, (np.roll(nodes, -1) - np.roll(nodes, 1)) / 2, speeds.T)
+        system[count - 1, :], stream[count - 1, :] = 0, 0
+        for node, weight in enumerate((1, -2, 1)):
+            system[count - 1, node], system[count - 1, count - 1 - node] = weight, -weight
+    return system, stream
 
 
+@compiled
 def _base_outflow(nodes: np.ndarray) -> np.ndarray:
     """Stream function at the nodes of unit flow leaving a blunt base along the edge's bisector."""
-    bisector = np.sign(np.sign(nodes[0] - nodes[1]) + np.sign(nodes[-1] - nodes[-2]))
-    tangent = np.sign(nodes[0] - nodes[-1])
-    offsets = nodes[:, None] - nodes[[-1, 0]]
-    # Dividing by −bisector lays the logarithm's cut along the wake.
-    ends = offsets * (np.log(np.where(offsets == 0, 1, offsets / -bisector)) - 1)
-    integral = (ends[:, 0] - ends[:, 1]) / tangent
-    outflow = bisector / tangent
-    return -(outflow.imag * integral.imag + outflow.real * integral.real) / (2 * np.pi)
+    top, bottom, base = nodes[0] - nodes[1], nodes[-1] - nodes[-2], nodes[0] - nodes[-1]
+    bisector, tangent = top / abs(top) + bottom / abs(bottom), base / abs(base)
+    bisector /= abs(bisector)
+    outflow, found = bisector / tangent, np.empty(len(nodes))
+    for node, place in enumerate(nodes):
+        integral = 0j
+        for offset, sign in (place - nodes[-1], 1), (place - nodes[0], -1):
+            if offset:  # dividing by −bisector lays the logarithm's cut along the wake
+                integral += sign * offset * (np.log(offset / -bisector) - 1) / tangent
+        found[node] = -(outflow.conjugate() * integral).real / (2 * np.pi)
+    return found
 
 
-def _panel_view(points: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each point's x and y in each panel's frame, ln r to each node, and the angle subtended."""
-    dx, dy = points.real[:, None] - nodes.real, points.imag[:, None] - nodes.imag
-    length, tangent = np.abs(np.diff(nodes)), np.sign(np.diff(nodes))
-    cos, sin = tangent.real.copy(), tangent.imag.copy()
-    x, y = dx[:, :-1] * cos + dy[:, :-1] * sin, dy[:, :-1] * cos - dx[:, :-1] * sin
-    square = dx * dx + dy * dy
-    return x, y, np.log(square + 1e-60) / 2, np.arctan2(y * length, square[:, :-1] - x * length)
+def _panel_view(points: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`_offsets`, ln r² from each point to each node, and the angle that each panel subtends."""
+    offsets = _offsets(points, nodes.real.copy(), nodes.imag.copy())
+    # NumPy's functions are vectorised, and Numba's are not.
+    return offsets, np.log(offsets[0]), np.arctan2(offsets[1], offsets[2])
+
+
+@compiled
+def _offsets(points: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """(3, points, nodes): r² to each node, and the cross and dot product of r with the next r."""
+    found = np.ones((3, len(points), len(x)))
+    for row, point in enumerate(points):
+        for node in range(len(x)):
+            found[0, row, node] = (point.real - x[node]) ** 2 + (point.imag - y[node]) ** 2 + 1e-60
+        for node in range(len(x) - 1):
+            dx, dy = point.real - x[node], point.imag - y[node]
+            next_dx, next_dy = point.real - x[node + 1], point.imag - y[node + 1]
+            found[1, row, node] = dx * next_dy - dy * next_dx
+            found[2, row, node] = dx * next_dx + dy * next_dy
+    return found
 
 
 def _stream(alpha: np.ndarray) -> np.ndarray:
     radians = np.radians(np.atleast_1d(alpha))
-    return np.column_stack([np.cos(radians), np.sin(radians)])
+    return np.array([np.cos(radians), np.sin(radians)]).T

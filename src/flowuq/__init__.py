@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from flowuq.datamodules.sources.read import read, read_readings
     from flowuq.holes.filling import fill
     from flowuq.inference.surrogate import Surrogate, load
-    from flowuq.polars.prediction import polar
+    from flowuq.polars.adapting import adapt
+    from flowuq.polars.prediction import polar, pressures
 
 __all__ = [
     "FlowUQError",
     "Surrogate",
+    "adapt",
     "datamodule",
     "fill",
     "fit",
@@ -22,6 +24,7 @@ __all__ = [
     "make_model",
     "place_sensors",
     "polar",
+    "pressures",
     "read",
     "read_readings",
 ]
@@ -34,6 +37,8 @@ _HOMES = {
     "make_model": "flowuq.api",
     "place_sensors": "flowuq.api",
     "polar": "flowuq.polars.prediction",
+    "pressures": "flowuq.polars.prediction",
+    "adapt": "flowuq.polars.adapting",
     "read": "flowuq.datamodules.sources.read",
     "read_readings": "flowuq.datamodules.sources.read",
     "Surrogate": "flowuq.inference.surrogate",

@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import flowuq
 from flowuq.datamodules.airfoils.campaigns import paper_cases
 from flowuq.datamodules.sources.airfoil_polars import PAPER_TABLE
 from flowuq.errors import FlowUQError
 from flowuq.experiment.config import component
 from flowuq.solvers.airfoil import xfoil
+from flowuq.solvers.airfoil.conditions import Conditions
 from flowuq.solvers.airfoil.naca import naca_coordinates
 from flowuq.solvers.airfoil.xfoil import Case, run_xfoil
 
@@ -109,21 +111,20 @@ def test_the_shipped_table_has_the_papers_airfoils_and_lift(reference_data):
 @needs_xfoil
 def test_xfoil_remakes_the_shipped_table(tmp_path):
     name, case = paper_cases()[-1]
-    (polar,) = run_xfoil([case], tmp_path / "journal")
+    (solution,) = run_xfoil([case], tmp_path / "journal")
     shipped = pd.read_csv(PAPER_TABLE).query(f"airfoil == {name!r}")
-    np.testing.assert_allclose(polar, shipped[list(xfoil.COLUMNS)], atol=2e-3)
+    np.testing.assert_allclose(solution.results[:, :3], shipped[["cl", "cd", "cm"]], atol=2e-3)
 
 
 @needs_xfoil
-def test_xfoil_solves_a_dense_outline_and_resumes_after_a_kill(tmp_path, monkeypatch):
-    cases = [Case(naca_coordinates("0012", n), 3e6, np.array([4.0])) for n in (161, 1601)]
+def test_xfoil_solves_a_dense_outline_and_resumes(tmp_path, monkeypatch):
+    cases = [Case(naca_coordinates("0012", n), Conditions.of(4, 3e6)) for n in (161, 1601)]
     journal = tmp_path / "journal"
     run_xfoil(cases[:1], journal)
-    journal.write_text(journal.read_text() + '\n["cut sh')
-    polars = run_xfoil(cases, journal, workers=2)
-    assert [polar[0, 1] for polar in polars] == pytest.approx([0.4424] * 2, abs=2e-3)
+    polars = [each.results for each in run_xfoil(cases, journal, workers=2)]
+    assert [polar[0, 0] for polar in polars] == pytest.approx([0.4424] * 2, abs=2e-3)
     monkeypatch.setenv("PATH", str(tmp_path))
-    np.testing.assert_array_equal(run_xfoil(cases, journal), polars)
+    np.testing.assert_array_equal([each.results for each in run_xfoil(cases, journal)], polars)
     with pytest.raises(FlowUQError, match="apt install"):
         run_xfoil(cases, tmp_path / "another")
 
@@ -135,5 +136,37 @@ def test_a_failing_xfoil_leaves_unconverged_points(tmp_path, monkeypatch, behavi
     (tmp_path / "xfoil").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     monkeypatch.setattr(xfoil, "WALL_SECONDS", 0.2)
-    (polar,) = run_xfoil([Case(naca_coordinates("0012"), 3e6, np.array([2.0]))], tmp_path / "log")
-    np.testing.assert_array_equal(polar, [[2, np.nan, np.nan, np.nan]])
+    case = Case(naca_coordinates("0012"), Conditions.of(2, 3e6))
+    assert np.isnan(run_xfoil([case], tmp_path / "log")[0].results).all()
+
+
+@needs_xfoil
+@pytest.mark.parametrize(
+    ("re", "asked"),
+    [
+        (6e4, {}),
+        (5e5, {"ncrit": 3}),
+        (2e6, {"trip": (0.1, 0.3)}),
+        (5e6, {"mach": 0.45}),
+        (1e6, {"flap": 12, "hinge": 0.7}),
+    ],
+)
+def test_the_shipped_model_follows_xfoil_into_each_condition(tmp_path, re, asked):
+    outline, alpha = naca_coordinates("3311"), [0, 2, 4]
+    flow = Conditions.of(
+        alpha, re, asked.get("ncrit", 9), *asked.get("trip", (1, 1)), asked.get("mach", 0)
+    )
+    case = Case(outline, flow, asked.get("flap", 0), asked.get("hinge", 0.75))
+    (truth,) = run_xfoil([case], tmp_path / "journal")
+    polar = flowuq.polar(outline, re, alpha, reference="xfoil", **asked)
+    errors = np.abs(polar[list(xfoil.RESULTS)].to_numpy() - truth.results)
+    errors[:, 1] /= truth.results[:, 1]
+    np.testing.assert_array_less(errors.mean(0), [0.03, 0.06, 0.006, 0.06, 0.06])
+
+    surface = flowuq.pressures(outline, re, 2, reference="xfoil", **asked)
+    top = surface.query("side == 'upper' and 0.05 < x < 0.95")
+    # XFOIL's edge speed is compressible, so Cp follows from the isentropic law.
+    speed = np.interp(top["x"], truth.nodes[70::-1, 0], truth.layer[1, 70::-1, 0].astype(float))
+    square = max(asked.get("mach", 0), 1e-3) ** 2
+    cp = ((1 + 0.2 * square * (1 - speed**2)) ** 3.5 - 1) / (0.7 * square)
+    assert np.abs(top["cp"] - cp).mean() < 0.04

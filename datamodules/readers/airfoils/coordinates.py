@@ -16,10 +16,14 @@ _AERODYN_COUNT = re.compile(r"(?im)^[ \t]*(\d{1,9})[ \t]+NumCoords\b")
 _PLACEHOLDER = re.compile(r"\S+\s+(\.{2,}|-{2,})")
 
 
-def load_airfoil(airfoil: str | Path | np.ndarray) -> np.ndarray:
+def load_airfoil(airfoil: str | Path | np.ndarray, label: str = "The airfoil") -> np.ndarray:
     """The outline of a coordinate file, of (x, y) rows, or of a NACA name as XFOIL draws it."""
     if not isinstance(airfoil, str | Path):
-        return standard_outline(np.asarray(airfoil, dtype=float), "The airfoil")
+        try:
+            points = np.asarray(airfoil, dtype=float)
+        except (TypeError, ValueError):
+            raise FlowUQError(f"{label} is not numbers. Give a row for each x and y.") from None
+        return standard_outline(points, label)
     if isinstance(airfoil, str) and naca_digits(airfoil) and not Path(airfoil).is_file():
         return naca_coordinates(airfoil, upright=True)
     return read_coordinates(Path(airfoil))

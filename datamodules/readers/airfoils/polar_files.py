@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from flowuq.commands.console import note
-from flowuq.datamodules.airfoils.polars import COEFFICIENTS, Polars, first_fault
+from flowuq.datamodules.airfoils.polars import COEFFICIENTS, Polars
 from flowuq.datamodules.fills import without_codes
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.airfoils.coordinates import read_coordinates
 from flowuq.datamodules.readers.airfoils.polar_formats import AIRFOILTOOLS_SUFFIX, parser_of
 from flowuq.errors import FlowUQError
+from flowuq.solvers.airfoil.conditions import first_fault
 from flowuq.solvers.airfoil.naca import naca_coordinates, naca_digits
 
 SPELLINGS = {
@@ -119,7 +120,7 @@ def _read(file: Path) -> pd.DataFrame:
     table = parser(tables.read_text(file, errors="replace"), file) if parser else _table(file)
     if table.empty:
         note(f"{file} adds no rows.")
-    fault = first_fault(table["alpha"].to_numpy(), table["re"].to_numpy())
+    fault = first_fault(alpha=table["alpha"], re=table["re"])
     if (bad := np.flatnonzero(np.isinf(table.filter(COEFFICIENTS)).any(axis=1))).size:
         fault = bad[0], "a coefficient is infinite. Mend or remove the row."
     if "cd" in table and (bad := np.flatnonzero(table["cd"] <= 0)).size:

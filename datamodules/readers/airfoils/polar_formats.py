@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 
 from flowuq.commands.console import note
-from flowuq.datamodules.airfoils.polars import COEFFICIENTS, STEEPEST
+from flowuq.datamodules.airfoils.polars import COEFFICIENTS
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.airfoils.coordinates import row_of_numbers
 from flowuq.errors import FlowUQError
+from flowuq.solvers.airfoil.conditions import STEEPEST
 
 Parser = Callable[[str, Path], pd.DataFrame]
 AIRFOILTOOLS_SUFFIX = re.compile(r"-(il|nr|jf|sa|ns)$")  # the collection that a shape came from

@@ -14,7 +14,8 @@ COMMANDS = {
     "fill": "fill the holes of a record, with error bars",
     "place": "choose where to put sensors",
     "inspect": "show what flowuq understands of a data file",
-    "polar": "lift, drag and moment of an airfoil, with error bars",
+    "polar": "lift, drag and moment of airfoils, with error bars",
+    "adapt": "adapt the airfoil model to the polars of your wind tunnel",
     "compare": "put runs and sweeps side by side in one report",
     "dashboard": "save a view of the runs in W&B",
 }

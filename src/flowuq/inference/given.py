@@ -14,6 +14,7 @@ from flowuq.datamodules.examples import Series
 from flowuq.datamodules.noise import by_sensor
 from flowuq.datamodules.readers.readings import Readings, read_readings
 from flowuq.errors import FlowUQError
+from flowuq.uncertainty.levels import check_level
 
 ReadingsLike: TypeAlias = str | Path | pd.DataFrame | xr.DataArray | np.ndarray
 NoiseLike: TypeAlias = float | Mapping[str, float] | pd.Series | np.ndarray | None
@@ -61,10 +62,8 @@ def noise_std(noise: NoiseLike, sensors: Sequence[str]) -> np.ndarray:
 
 
 def check_options(level: float | None, samples: int = 0) -> None:
-    if level is not None and not 0 < level < 1:
-        raise FlowUQError(
-            f"The level is {level:g}. Give a probability between 0 and 1, such as 0.95."
-        )
+    if level is not None:
+        check_level(level)
     if not 0 <= samples <= 10_000:
         raise FlowUQError(f"The number of samples is {samples}. Give 0 to 10,000.")
 

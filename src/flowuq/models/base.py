@@ -33,6 +33,11 @@ class Predictor(Stored, ABC):
     def __call__(self, inputs: Inputs) -> Distribution:
         """The distribution of the standardised targets, in float32."""
 
+    @property
+    def knows_mirror_images(self) -> bool:
+        """Whether it predicts the mirror image of a training case as well as the case."""
+        return False
+
     def in_parts(self, inputs: Inputs) -> Parts:
         """The same, to be taken a few rows at a time, since whole fields are large.
 

@@ -1,114 +1,158 @@
-"""`flowuq.polar`: an airfoil's loads, with error bars, from a trained model."""
+"""`flowuq.polar` and `flowuq.pressures`: airfoils' loads and surface pressures, with error bars."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
+import numba
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import ArrayLike
 
 from flowuq.commands.console import note
-from flowuq.datamodules.airfoils.polars import first_fault
-from flowuq.datamodules.examples import Series
-from flowuq.datamodules.readers.airfoils.coordinates import load_airfoil
 from flowuq.errors import FlowUQError
-from flowuq.inference.given import check_options
-from flowuq.inference.surrogate import Surrogate, load
-from flowuq.models.pgml.predictor import GuidedPredictor
-from flowuq.numerics.threads import single_threaded
-from flowuq.polars.cases import POINTS, Cases
-from flowuq.polars.envelope import Envelope
-from flowuq.polars.theories import PanelAndBoundaryLayer, panel_lift
-from flowuq.solvers.airfoil.outline import repanel
+from flowuq.files.outputs import table_kind
+from flowuq.polars.airfoil_model import AirfoilModel, shipped
+from flowuq.polars.columns import SURFACE_POINTS, Chunk, Columns
+from flowuq.polars.request import Airfoils, Request, Trip, check_rows
 from flowuq.solvers.blas import one_blas_thread
-from flowuq.uncertainty.distribution import Distribution
+from flowuq.uncertainty.levels import check_level
 
-SHIPPED_MODEL = Path(__file__).with_name("model")
-MOST_CASES = 10_000_000
-CHUNK_ROWS = 1024  # small enough that the boundary layer and the networks work in cache
+if TYPE_CHECKING:
+    from flowuq.inference.surrogate import Surrogate
+
+Run: TypeAlias = "str | Path | Surrogate | AirfoilModel | None"
+Reference: TypeAlias = Literal["tunnel", "xfoil"] | None
+
+PRESSURES = table_kind("table of pressures", "side", "cp", "cp_std")
+
+
+def polar(
+    airfoil: Airfoils,
+    re: ArrayLike,
+    alpha: ArrayLike,
+    run: Run = None,
+    level: float = 0.95,
+    *,
+    reference: Reference = None,
+    ncrit: ArrayLike = 9.0,
+    trip: Trip = None,
+    mach: ArrayLike = 0.0,
+    flap: float = 0.0,
+    hinge: float = 0.75,
+    cp: str | Path | None = None,
+) -> pd.DataFrame:
+    """Lift, drag, moment and transition, with a row for each airfoil in each flow.
+
+    `airfoil` is a NACA name, a coordinate file, (points, 2) coordinates, or a list or mapping of
+    these. `re`, `alpha` in degrees, `ncrit`, `mach` and the two places of `trip`, (top, bottom) in
+    chords, broadcast together. `flap` is in degrees down, about x = `hinge`.
+
+    `reference` is what to predict: "tunnel", the default, or "xfoil". `run` is a model of your
+    own, which predicts what it was trained on or adapted to. `level` is the probability between
+    `_lower` and `_upper`. `cp` names a CSV file to write `pressures` to.
+    """
+    check_level(level)
+    request = Request.of(airfoil, re, alpha, ncrit, trip, mach, flap, hinge)
+    if cp is None and _is_trained(run):
+        from flowuq.polars.runs import run_loads  # which waits for PyTorch
+
+        _check_reference(reference, run)
+        return _table(request, run_loads(run, request, level), {}, 1)
+    if cp is not None:
+        if not isinstance(cp, str | Path):
+            raise FlowUQError("cp names a CSV file to write. For a table, call flowuq.pressures.")
+        PRESSURES.check(Path(cp), [Path(x) for x in request.airfoils if isinstance(x, str | Path)])
+        surface = _pressures(request, run, reference, level, quiet=True)
+        with PRESSURES.writing(Path(cp)) as draft:
+            surface.to_csv(draft, index=False, float_format="%.6g")
+    parts, reference = _answers(request, run, reference, lambda chunk: chunk.loads(level))
+    return _table(request, parts, {"reference": reference}, 1)
+
+
+def pressures(
+    airfoil: Airfoils,
+    re: ArrayLike,
+    alpha: ArrayLike,
+    run: Run = None,
+    level: float = 0.95,
+    *,
+    reference: Reference = None,
+    ncrit: ArrayLike = 9.0,
+    trip: Trip = None,
+    mach: ArrayLike = 0.0,
+    flap: float = 0.0,
+    hinge: float = 0.75,
+) -> pd.DataFrame:
+    """Cp and the boundary layer, with a row for each surface point of each of `polar`'s cases."""
+    check_level(level)
+    request = Request.of(airfoil, re, alpha, ncrit, trip, mach, flap, hinge)
+    return _pressures(request, run, reference, level, quiet=False)
+
+
+def _pressures(
+    request: Request, run: Run, reference: Reference, level: float, quiet: bool
+) -> pd.DataFrame:
+    if _is_trained(run):
+        raise FlowUQError("A trained run gives no pressures. Leave out the run, or the pressures.")
+    check_rows(len(request) * SURFACE_POINTS, "surface points")
+    parts, reference = _answers(request, run, reference, lambda chunk: chunk.pressures(level))
+    if quiet:
+        parts = [(columns, "") for columns, _ in parts]
+    return _table(request, parts, {"reference": reference}, SURFACE_POINTS)
+
+
+def _is_trained(run: Run) -> bool:
+    """Whether it is a run of `flowuq train`, which is a folder, or that run's model."""
+    if isinstance(run, str | Path):
+        return not Path(run).is_file()
+    return run is not None and not isinstance(run, AirfoilModel)
+
+
+def _check_reference(reference: Reference, run: Run) -> None:
+    if reference not in (None, "tunnel", "xfoil"):
+        raise FlowUQError(f"The reference is {reference!r}. Give tunnel or xfoil.")
+    if reference and (_is_trained(run) or (run is not None and reference == "xfoil")):
+        raise FlowUQError(
+            "A model of your own predicts what it was trained on. Leave out the reference."
+        )
 
 
 @one_blas_thread()
-def polar(
-    airfoil: str | Path | np.ndarray,
-    re: ArrayLike,
-    alpha: ArrayLike,
-    run: str | Path | Surrogate | None = None,
-    level: float = 0.95,
+def _answers(
+    request: Request, run: Run, reference: Reference, read: Callable[[Chunk], tuple[Columns, str]]
+) -> tuple[list[tuple[Columns, str]], Reference]:
+    _check_reference(reference, run)
+    model = AirfoilModel.load(run) if isinstance(run, str | Path) else run or shipped()
+    assert isinstance(model, AirfoilModel)
+    outlines, flap, chosen = (
+        request.outlines(),
+        (request.flap, request.hinge),
+        reference or "tunnel",
+    )
+
+    def answer(chunk: tuple[slice, slice]) -> tuple[Columns, str]:
+        return read(Chunk.of(model, outlines[chunk[0]], flap, request.flow[chunk[1]], chosen))
+
+    if len(chunks := list(request.chunks())) == 1:
+        return [answer(*chunks)], chosen
+    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:  # type: ignore[attr-defined]
+        return list(pool.map(answer, chunks)), chosen
+
+
+def _table(
+    request: Request, parts: list[tuple[Columns, str]], constants: dict, rows: int
 ) -> pd.DataFrame:
-    """Lift, drag and moment, as XFOIL would give them, with a row for each case.
-
-    `airfoil` is a NACA name, a coordinate file or (points, 2) coordinates. `re` and `alpha`, in
-    degrees, broadcast against each other. `run` is a model of your own in place of the shipped
-    one, and `level` is the probability between `_lower` and `_upper`.
-    """
-    check_options(level)
-    reynolds, angles = _conditions(re, alpha)
-    given = load_airfoil(airfoil)
-    outline = repanel(given, POINTS - 1)
-    model = run if isinstance(run, Surrogate) else _shipped() if run is None else load(run)
-    if not isinstance(model.novelty, Envelope):
-        raise FlowUQError(
-            "That run is not a model of airfoils. Train one with dataset=airfoil_polars."
-        )
-
-    def cases(rows: slice) -> Cases:
-        return Cases(angles[rows], reynolds[rows], outline[None], np.array([len(angles[rows])]))
-
-    def summary(start: int) -> np.ndarray:
-        found = _distributions(model, cases(slice(start, start + CHUNK_ROWS)))
-        return np.hstack([np.stack([each.mean, each.std, *each.interval(level)]) for each in found])
-
-    # The first chunk solves the panels for all. The rest is mostly NumPy, so threads take chunks.
-    parts, rest = [summary(0)], range(CHUNK_ROWS, len(angles), CHUNK_ROWS)
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool, single_threaded(True):
-        parts += pool.map(summary, rest)
-    outside, reason = model.novelty.check(cases(slice(None)))
-    if outside.any():
+    """`parts` have `rows` rows for each case, and maybe a reason why some are outside training."""
+    columns = parts[0][0]
+    if len(parts) > 1:
+        columns = {name: np.concatenate([part[name] for part, _ in parts]) for name in columns}
+    if reason := next((reason for _, reason in parts if reason), ""):
         note(
-            f"{outside.sum()} of {len(outside)} cases are outside the training data ({reason}), so "
-            "their error bars may not hold. The result marks them as outside_training."
+            f"{columns['outside_training'].sum() // rows} of {len(request)} cases are outside the "
+            f"training data ({reason}), so their error bars may not hold. The result marks them "
+            "as outside_training."
         )
-
-    columns = {"alpha": angles} | ({"re": reynolds} if np.size(re) > 1 else {})
-    results = np.concatenate(parts, axis=1).transpose(2, 0, 1)
-    for name, values in zip(model.shape.layout.variables, results, strict=True):
-        keys = [name, f"{name}_std", f"{name}_lower", f"{name}_upper"]
-        columns |= zip(keys, values.clip(min=0) if name == "cd" else values, strict=True)
-        if name == "cl":
-            columns["cl_panel"] = panel_lift(outline, given, angles)
-        columns.setdefault("outside_training", outside)
-    return pd.DataFrame(columns)
-
-
-def _distributions(model: Surrogate, cases: Cases) -> list[Distribution]:
-    predictor = model.predictor
-    if isinstance(predictor, GuidedPredictor):
-        theory = predictor.encoder.guide.theory
-        if isinstance(theory, PanelAndBoundaryLayer):
-            # It reads the outline once, where the general way repeats it in every row.
-            return [model.physical(model.calibrated(predictor.guided(theory.guidance(cases))))]
-    parameters = cases.parameters()
-    return [each for _, each in model.distributions(Series(parameters[:, :0], parameters))]
-
-
-@cache
-def _shipped() -> Surrogate:
-    return load(SHIPPED_MODEL)
-
-
-def _conditions(re: ArrayLike, alpha: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        reynolds, angles = np.broadcast_arrays(np.asarray(re, float), np.asarray(alpha, float))
-    except (TypeError, ValueError):
-        raise FlowUQError(
-            "re and alpha must be numbers, or arrays of numbers that broadcast together."
-        ) from None
-    if not 0 < angles.size <= MOST_CASES:
-        raise FlowUQError(f"There are {angles.size:,} cases. Give 1 to {MOST_CASES:,}.")
-    reynolds, angles = reynolds.flatten(), angles.flatten()
-    if fault := first_fault(angles, reynolds):
-        raise FlowUQError(fault[1])
-    return reynolds, angles
+    labels = {name: each.repeat(rows) for name, each in request.labels().items()}
+    return pd.DataFrame(labels | columns | constants)

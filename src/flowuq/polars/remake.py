@@ -1,40 +1,59 @@
-"""Remakes what the package ships: `python -m flowuq.polars.remake table` or `model`."""
+"""Remakes what the package ships.
+
+`table` is the paper's polars. `model` is the whole airfoil model, and `tunnel` only its last level.
+"""
 
 import argparse
 import sys
-import tempfile
-from pathlib import Path
+from dataclasses import replace
 
-from flowuq.datamodules.airfoils.campaigns import paper_cases, xfoil_table
+import numpy as np
+
+from flowuq.datamodules.airfoils import campaigns
 from flowuq.datamodules.sources.airfoil_polars import PAPER_TABLE
 from flowuq.errors import FlowUQError
-from flowuq.experiment import config, runner
-from flowuq.experiment.protocol import train_and_score
 from flowuq.files.atomic import replacing
-from flowuq.inference.surrogate import load
-from flowuq.polars.prediction import SHIPPED_MODEL
+from flowuq.polars.airfoil_model import SHIPPED_MODEL, AirfoilModel, measures, shipped
+from flowuq.polars.fitting.descent import Schedule
+from flowuq.polars.fitting.measurements import reference_measurements
+from flowuq.polars.fitting.tunnel_level import fit_tunnel_level
+from flowuq.polars.fitting.xfoil_level import fit_xfoil_level
+from flowuq.polars.fitting.xfoil_runs import Runs
+from flowuq.polars.ranges import usual_ranges
+
+SCATTERED_SHAPES, SWEPT_SHAPES = 6500, 250
+HELD_OUT = 20  # one shape in so many calibrates the bands
+SCHEDULE = Schedule(hidden=3, width=96, members=1, steps=3000, batch=512, rate=8e-3, decay=0.1)
 
 
 def remake_table() -> None:
-    table = xfoil_table(paper_cases())
+    table = campaigns.xfoil_table(campaigns.paper_cases())
     with replacing(PAPER_TABLE) as draft:
         table.to_csv(draft, index=False)
 
 
 def remake_model() -> None:
-    settings, labels = config.compose(["experiment=shipped_polar"])
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder) / "run"
-        metrics = train_and_score(
-            runner.experiment_of(settings), config.as_yaml(settings), out, labels
-        )
-        load(out).save(SHIPPED_MODEL)
-    for name, value in metrics.items():
-        print(f"{name:<28}{value:.4g}")
+    measurements = reference_measurements()  # first, so that their absence costs no XFOIL runs
+    cases = [*map(campaigns.scattered_case, range(SCATTERED_SHAPES))]
+    cases += map(campaigns.swept_case, range(SWEPT_SHAPES))
+    solutions = campaigns.solve(cases)
+    held_out = Runs.of(cases[::HELD_OUT], solutions[::HELD_OUT])
+    del cases[::HELD_OUT], solutions[::HELD_OUT]
+    runs = Runs.of(cases, solutions)
+    print(f"{len(runs.shape):,} points train, and {len(held_out.shape):,} calibrate.")
+
+    xfoil = fit_xfoil_level(runs, held_out, SCHEDULE)
+    ranges = np.array(list(usual_ranges(measures(runs.sections, runs.shape, runs.flow)).values()))
+    AirfoilModel(xfoil, fit_tunnel_level(xfoil, *measurements)[0], ranges).save(SHIPPED_MODEL)
+
+
+def remake_tunnel() -> None:
+    tunnel, _ = fit_tunnel_level(shipped().xfoil, *reference_measurements())
+    replace(shipped(), tunnel=tunnel).save(SHIPPED_MODEL)
 
 
 if __name__ == "__main__":
-    remakers = {"table": remake_table, "model": remake_model}
+    remakers = {"table": remake_table, "model": remake_model, "tunnel": remake_tunnel}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=remakers)
     try:

@@ -16,7 +16,6 @@ from flowuq.datamodules.sensors import Sensors
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.tasks import Task
 from flowuq.errors import FlowUQError
-from flowuq.models.pgml.predictor import GuidedPredictor
 from flowuq.polars.cases import PARAMETER_NAMES, POINTS, Cases
 from flowuq.polars.envelope import Envelope
 from flowuq.solvers.airfoil.outline import repanel
@@ -61,12 +60,9 @@ class Polar(Task):
             parameter_scaling=_scaling(parameters),
         )
 
-    def novelty(self, problem: Problem, predictor: object) -> Envelope:
-        is_symmetric = isinstance(predictor, GuidedPredictor) and bool(
-            predictor.encoder.guide.theory.negated_by_mirror
-        )
+    def novelty(self, problem: Problem, knows_mirror_images: bool) -> Envelope:
         cases = Cases.from_parameters(problem.examples.series.parameters)
-        return Envelope.of(cases, problem.parameter_scaling, is_symmetric)
+        return Envelope.of(cases, problem.parameter_scaling, knows_mirror_images)
 
     def extra_metrics(self, predictions: xr.Dataset, test: Snapshots) -> dict[str, float]:
         """The first coefficient's scores within ±10° and beyond, and for each of a few airfoils."""

@@ -11,14 +11,13 @@ from flowuq.errors import FlowUQError
 from flowuq.models.pgml.theory import Guidance, Known, Theory
 from flowuq.polars.cases import Cases
 from flowuq.solvers.airfoil.features import Section, aerodynamics
-from flowuq.solvers.airfoil.panel import hess_smith
+from flowuq.solvers.airfoil.panel import hess_smith, paper_lift
 
 if TYPE_CHECKING:
     from flowuq.datamodules.problem import Problem
     from flowuq.trainer import Trainer
 
 FEWEST_AIRFOILS = 3
-HESS_SMITH_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,8 @@ class AirfoilTheory(Theory):
         if (count := len(np.unique(problem.examples.labels["airfoil"]))) < FEWEST_AIRFOILS:
             raise FlowUQError(
                 f"Error bars for new airfoils need at least {FEWEST_AIRFOILS} to train on, and "
-                f"there are {count}. Add airfoils, or lower split.test."
+                f"there are {count}. Add airfoils, or lower split.test. To adapt the shipped model "
+                "to measurements of even one airfoil, use flowuq adapt."
             )
         return cls(problem.examples.layout.variables)
 
@@ -90,14 +90,9 @@ class PanelAndBoundaryLayer(AirfoilTheory):
 
 
 def panel_lift(outline: np.ndarray, given: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """Hess and Smith's lift, as in the paper, unless a thin trailing edge defeats their method.
-
-    `outline` is `given`, repanelled. One that already has the paper's 200 panels keeps them.
-    """
-    classical = hess_smith(given if given.shape == outline.shape else outline)
-    accurate, probe = _section(outline.tobytes()).flow, np.array([-10, 10])
-    error = np.abs(classical.loads(probe) - accurate.loads(probe))[:, 0].max()
-    return (classical if error < HESS_SMITH_TOLERANCE else accurate).loads(alpha)[:, 0]
+    """`outline` is `given`, repanelled. One that already has the paper's 200 panels keeps them."""
+    panels = given if given.shape == outline.shape else outline
+    return paper_lift(panels, _section(outline.tobytes()).flow, alpha)
 
 
 @lru_cache(maxsize=2**14)

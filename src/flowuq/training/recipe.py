@@ -95,7 +95,11 @@ class Recipe(Settings):
         history, future = problem.reach(fit.predictor.lags)
         if future:
             fit = replace(fit, choices=fit.choices | {"history": history, "future": future})
-        novelty = self.task.novelty(problem, fit.predictor) if model is self.model else AnyTime()
+        novelty = (
+            self.task.novelty(problem, fit.predictor.knows_mirror_images)
+            if model is self.model
+            else AnyTime()
+        )
         surrogate = replace(
             assemble(problem, fit, novelty), future=self.sensors.future, bounds=bounds
         )

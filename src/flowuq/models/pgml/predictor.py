@@ -146,10 +146,12 @@ class GuidedPredictor(NetworkPredictor):
     caution: float
     """Members that agree may all be wrong outside training, so doubt grows with the distance."""
 
-    def outputs(self, inputs: Inputs) -> Distribution:
-        return self.guided(self.encoder.guide(inputs))
+    @property
+    def knows_mirror_images(self) -> bool:
+        return bool(self.encoder.guide.theory.negated_by_mirror)
 
-    def guided(self, guidance: Guidance) -> Distribution:
+    def outputs(self, inputs: Inputs) -> Distribution:
+        guidance = self.encoder.guide(inputs)
         features, joined, beyond = self.encoder.encoded(guidance)
         raw = self.from_features(features, joined)
         growth = 1 + self.caution**2 * beyond

@@ -1,0 +1,123 @@
+"""Trains a `Network` in a few minutes of one core."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import silu
+
+from flowuq.commands.console import progress
+from flowuq.polars.network import Layer, Network, sum_and_difference
+
+MOMENTUM, SQUARES = 0.95, 0.99
+BASIS_STEPS = 25  # between updates of the directions that steps are scaled in
+
+
+@dataclass(frozen=True)
+class Schedule:
+    hidden: int
+    width: int
+    members: int
+    steps: int
+    batch: int
+    rate: float
+    decay: float
+
+
+def trained(
+    features: np.ndarray,
+    heads: Sequence[int],
+    loss: Callable[[Network, Tensor, Tensor], Tensor],
+    schedule: Schedule,
+    jitter: float = 0.0,
+) -> Network:
+    """`features` is (views, features, cases). `loss` gets the network, its state and the cases.
+
+    `jitter` is the deviation of noise on the standardised features.
+    """
+    generator = torch.Generator().manual_seed(0)
+
+    def layer(inputs: int, outputs: int, gain: float) -> Layer:
+        weight = torch.randn(2, schedule.members, outputs, inputs, generator=generator)
+        bias = torch.zeros(schedule.members, outputs, 1, requires_grad=True)
+        return Layer((weight * gain / inputs**0.5).requires_grad_(), bias)
+
+    widths = [features.shape[1], *[schedule.width] * schedule.hidden]
+    network = Network(
+        features.mean((0, 2), float)[:, None],
+        features.std((0, 2), float)[:, None] + 1e-9,
+        tuple(layer(*sizes, 0.4) for sizes in pairwise(widths)),
+        tuple(layer(schedule.width, outputs, 0.02) for outputs in heads),
+    )
+    inputs = sum_and_difference(network.standardised(features))
+    by_case = torch.tensor(inputs).float().movedim(-1, 0).contiguous()
+    layers = network.hidden + network.heads
+    optimisers = [_Soap(each.weight, schedule.decay) for each in layers]
+    optimisers += [_Soap(each.bias, 0.0) for each in layers]
+    with progress("Training", schedule.steps) as done:
+        for step in range(schedule.steps):
+            cases = torch.randint(len(by_case), (schedule.batch,), generator=generator)
+            batch = by_case[cases].movedim(0, -1).contiguous()
+            if jitter:
+                batch += 2**0.5 * jitter * torch.randn(batch.shape, generator=generator)
+            loss(network, _state(network, batch), cases).backward()
+            rate = schedule.rate * min((step + 1) / 50, 1 - step / schedule.steps)
+            for optimiser in optimisers:
+                optimiser.step(step, rate)
+            done(step + 1)
+
+    def stored(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
+        return tuple(
+            Layer(*(t.detach().double().numpy() for t in vars(x).values())) for x in layers
+        )
+
+    return replace(network, hidden=stored(network.hidden), heads=stored(network.heads))
+
+
+def _state(network: Network, inputs: Tensor) -> Tensor:
+    """`Network.state`, with gradients."""
+    state = None
+    for layer in network.hidden:
+        kept, negated = layer(inputs if state is None else state)
+        first, second = silu(kept + negated), silu(kept - negated)
+        added = torch.stack([first + second, first - second])
+        state = added if state is None else state + added
+    assert state is not None
+    return state
+
+
+def laplace_loss(error: Tensor, log_scale: Tensor, care: float = 0.5) -> Tensor:
+    """The negative log likelihood, weighted by scale^care so that hard cases are not given up."""
+    scale = log_scale.exp()
+    return (error.abs() / scale + log_scale) * scale.detach() ** care
+
+
+class _Soap:
+    """Adam in the eigenvectors of a matrix's gradient covariance (SOAP, Vyas et al. 2024).
+
+    Only the inputs' side is turned, since it is the features that are strongly correlated.
+    """
+
+    def __init__(self, matrices: Tensor, decay: float) -> None:
+        self.matrices, self.decay = matrices, decay
+        self.momentum, self.squares = torch.zeros_like(matrices), torch.zeros_like(matrices)
+        self.covariance = self.momentum.mT @ self.momentum
+        self.basis = self.covariance
+
+    @torch.no_grad()
+    def step(self, count: int, rate: float) -> None:
+        gradient, self.matrices.grad = self.matrices.grad, None
+        assert gradient is not None
+        self.covariance.lerp_(gradient.mT @ gradient, 1 - SQUARES)
+        if count == 0:
+            self.basis = torch.linalg.eigh(self.covariance.double())[1].flip(-1).float()
+        elif count % BASIS_STEPS == 0:
+            self.basis = torch.linalg.qr(self.covariance @ self.basis)[0]
+        self.momentum.lerp_(gradient, 1 - MOMENTUM)
+        self.squares.lerp_((gradient @ self.basis).square_(), 1 - SQUARES)
+        spread = (self.squares / (1 - SQUARES ** (count + 1))).sqrt_().add_(1e-9)
+        direction = (self.momentum @ self.basis).div_(spread) @ self.basis.mT
+        self.matrices.mul_(1 - rate * self.decay).sub_(direction, alpha=rate)

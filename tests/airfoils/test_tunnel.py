@@ -1,0 +1,111 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import flowuq
+from flowuq.commands.cli import main
+from flowuq.polars.airfoil_model import shipped
+from flowuq.polars.fitting import tunnel_level
+from flowuq.solvers.airfoil.naca import naca_coordinates
+
+ANGLES = np.arange(-4.0, 11)
+
+
+def test_ladsons_tripped_section_lies_in_the_bands(reference_data):
+    file = reference_data / "lift/CLCD_Ladson_expdata.dat"
+    alpha, cl, cd = np.loadtxt(file, comments=("#", "variables", "zone")).T
+    polar = flowuq.polar("0012", 6e6, alpha, trip=0.05, mach=0.15)
+    for name, measured in ("cl", cl), ("cd", cd):
+        inside = (polar[f"{name}_lower"] < measured) & (measured < polar[f"{name}_upper"])
+        assert inside[alpha < 17.5].mean() >= 0.85
+    assert np.abs(polar["cl"] - cl)[alpha < 11].mean() < 0.05
+
+
+def test_measured_pressures_lie_in_the_bands(reference_data):
+    measured = pd.read_csv(reference_data / "tunnel/naca0012_cp.csv").query(
+        "mach == 0.3 and alpha == 6 and side == 'upper' and x > 0.02"
+    )
+    top = flowuq.pressures("0012", 3e6, 6, mach=0.3).query("side == 'upper'")[::-1]
+    cp, lower, upper = (
+        np.interp(measured["x"], top["x"], top[name]) for name in ("cp", "cp_lower", "cp_upper")
+    )
+    assert np.abs(cp - measured["cp"]).mean() < 0.08
+    assert measured["cp"].between(lower, upper).mean() > 0.85
+    assert np.mean(upper - lower) < 0.4
+
+
+@pytest.mark.parametrize(
+    "far", [{"re": 1.2e6}, {"airfoil": "2432"}, {"mach": 0.5}, {"alpha": 25}, {"flap": 15}]
+)
+def test_bands_widen_where_nothing_was_measured(far):
+    near = {"airfoil": "2412", "re": 6e6, "alpha": 2}
+    usual, wide = flowuq.polar(**near).iloc[0], flowuq.polar(**near | far).iloc[0]
+    assert wide["cl_std"] > 1.2 * usual["cl_std"]
+    assert wide["cd_std"] / wide["cd"] > 1.2 * usual["cd_std"] / usual["cd"]
+
+
+def facility(airfoils, re=1e6):
+    """A made-up tunnel that reads lift 8% low and drag 25% high."""
+    table = flowuq.polar(airfoils, re, ANGLES)[["airfoil", "alpha", "cl", "cd"]]
+    noise = np.random.default_rng(0).normal(size=(2, len(table)))
+    cl, cd = 0.92 * table["cl"] + 0.005 * noise[0], table["cd"] * (1.25 + 0.02 * noise[1])
+    return table.assign(re=re, cl=cl, cd=cd)
+
+
+def test_one_airfoils_polar_teaches_the_tunnel_for_others(tmp_path):
+    measured, out = facility(["naca2412"]), tmp_path / "mine"
+    measured.loc[3, "cl"] += 1  # a slip of the pen
+    measured.to_csv(tmp_path / "polars.csv", index=False)
+    main(["adapt", str(tmp_path / "polars.csv"), "-o", str(out)])
+    other = facility(["naca4415"])
+    before, after = (flowuq.polar("naca4415", 1e6, ANGLES, run=run) for run in (None, out))
+    for name in ("cl", "cd"):
+        errors = [np.abs(polar[name] - other[name]).mean() for polar in (before, after)]
+        assert errors[1] < 0.55 * errors[0]
+        assert other[name].between(after[f"{name}_lower"], after[f"{name}_upper"]).all()
+    np.testing.assert_allclose(after[["cm", "cm_std"]], before[["cm", "cm_std"]])
+
+    out.write_bytes(out.read_bytes()[:-9])
+    with pytest.raises(flowuq.FlowUQError, match="damaged"):
+        flowuq.polar("naca4415", 1e6, 0, run=out)
+    with pytest.raises(SystemExit, match="one of the inputs"):
+        main(["adapt", str(tmp_path / "polars.csv"), "-o", str(tmp_path / "polars.csv")])
+
+
+def test_adapting_knows_a_trip_from_a_facility(tmp_path):
+    clean, tripped = (flowuq.polar(["0012"], 2e6, ANGLES, trip=trip) for trip in (None, 0.1))
+    table = pd.concat([clean.assign(tripped="no"), tripped.assign(tripped="yes")]).assign(re=2e6)
+    table.to_csv(tmp_path / "polars.csv", index=False)
+    with pytest.raises(flowuq.FlowUQError, match="line 17 is tripped, but not where"):
+        flowuq.adapt(tmp_path / "polars.csv")
+    after = flowuq.polar("0012", 2e6, ANGLES, run=flowuq.adapt(tmp_path / "polars.csv", trip=0.1))
+    np.testing.assert_allclose(after["cd"], clean["cd"], rtol=1e-6)
+    assert (after["cd_std"] < clean["cd_std"]).all()
+
+
+def test_drag_in_counts_is_refused(tmp_path):
+    table = facility(["naca2412"])
+    table.assign(cd=1e4 * table["cd"]).to_csv(tmp_path / "polars.csv", index=False)
+    with pytest.raises(flowuq.FlowUQError, match=r"cd is typically.*not counts"):
+        flowuq.adapt(tmp_path / "polars.csv")
+
+
+def test_a_held_out_prediction_knows_nothing_of_its_airfoil(monkeypatch):
+    small = replace(tunnel_level.SCHEDULE, members=5, width=8, steps=80, batch=64)
+    monkeypatch.setattr(tunnel_level, "SCHEDULE", small)
+    monkeypatch.setattr(tunnel_level, "CLUSTERS", 4)
+    names = [f"{camber}4{thickness}" for camber in (1, 3) for thickness in range(10, 20, 2)]
+    table = flowuq.polar(names, 1e6, ANGLES, reference="xfoil").assign(re=1e6)
+    truth, table["cl"] = 0.9 * table["cl"], 0.9 * table["cl"]
+    table[["trip_top", "trip_bottom"]] = 1.0
+    outlines = {name: naca_coordinates(name) for name in names}
+    _, held_out = tunnel_level.fit_tunnel_level(shipped().xfoil, table, outlines)
+    assert np.abs(held_out.mean[0] - truth).mean() < 0.3 * np.abs(truth / 9).mean()
+
+    own = (table["airfoil"] == names[0]).to_numpy()
+    table.loc[own, "cl"] += 1
+    _, spoilt = tunnel_level.fit_tunnel_level(shipped().xfoil, table, outlines)
+    np.testing.assert_allclose(spoilt.mean[:, own], held_out.mean[:, own], atol=1e-6)
+    assert np.abs(spoilt.mean[0, ~own] - held_out.mean[0, ~own]).max() > 1e-3
