@@ -134,13 +134,14 @@ def test_two_torchrun_nodes_give_one_run_and_the_weights_of_one_process(override
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
     launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     command = ["-m", "flowuq", "train", *overrides, "trainer.num_nodes=2", "logger=csv"]
+    command += ["callbacks=[learning_rate,best_checkpoint]"]
     nodes = [
         subprocess.Popen([*launcher, f"--node-rank={rank}", *command], cwd=tmp_path)
         for rank in (0, 1)
     ]
     assert [node.wait() for node in nodes] == [0, 0]
     (run,) = (tmp_path / "runs").iterdir()
-    assert len(list(run.rglob("metrics.csv"))) == 1
+    assert len(list(run.rglob("metrics.csv"))) == len(list(run.rglob("*.ckpt"))) == 1
     train(overrides, tmp_path / "one")
     two, one = (weights(flowuq.load(folder)) for folder in (run, tmp_path / "one"))
     torch.testing.assert_close(two, one, rtol=0, atol=1e-3)

@@ -150,14 +150,14 @@ class Trainer(Settings):
     def lightning(self, **defaults: Any) -> "pl.Trainer":
         """Lightning's own `Trainer`, with `defaults` for what these settings leave open."""
         import pytorch_lightning as pl
+        from pytorch_lightning.loggers.logger import DummyLogger
         from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
         logs = self.folder and self.folder / "logs"
-        own = self._placement() | {
-            "precision": self.precision,
-            "default_root_dir": logs,
-            "logger": self.make_logger(logs) if self.make_logger and logs else False,
-        }
+        own = self._placement() | {"precision": self.precision, "default_root_dir": logs}
+        # Callbacks that need a logger need it in the processes that write nothing, too.
+        silent = False if self.is_first_process else DummyLogger()
+        own["logger"] = self.make_logger(logs) if self.make_logger and logs else silent
         try:
             with without_banner():
                 return pl.Trainer(**own | defaults | instantiate(self.arguments, "trainer"))

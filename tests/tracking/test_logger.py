@@ -163,6 +163,16 @@ def test_lightnings_own_wandb_logger_stays_offline_and_is_finished(overrides, tm
     assert list(folder.glob("logs/wandb/offline-run-*/*.wandb"))
 
 
+def test_a_callback_may_log_a_table_while_it_trains(overrides, tmp_path, read_back):
+    def log(trainer, module):
+        trainer.logger.log_table("mine", columns=["a"], data=[[1]])
+
+    more = ["model=pnn", "model.epochs=1", "split.test=0", f"out={tmp_path / 'run'}"]
+    logging = pl.callbacks.LambdaCallback(on_train_end=log)
+    folder, _ = runner.train(*config.compose([*overrides, *more]), callbacks=(logging,))
+    assert table(read_back(folder), "mine")["data"] == [[1]]
+
+
 def test_names_obey_wandbs_rule_and_stay_apart():
     names = with_valid_names(dict.fromkeys(["rmse_u [m/s]", "rmse_ω", "rmse_ψ", "rmse__", "2m"]))
     assert len(names) == 5

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
+
+from hydra.core.utils import env_override
 
 from flowuq.experiment.tracking.base import Tracker
 
@@ -28,6 +30,11 @@ def with_valid_names(values: Mapping[str, Any]) -> dict[str, Any]:
     return valid
 
 
+def staging_in(folder: Path) -> AbstractContextManager[None]:
+    """Keeps artifacts and tables at their final place, since a run records their absolute paths."""
+    return env_override({"WANDB_DATA_DIR": str(folder.resolve() / "wandb")})
+
+
 def as_table(table: "pd.DataFrame") -> "wandb.Table":
     import wandb
 
@@ -47,6 +54,10 @@ class LiveRun(Tracker):
         return ForgivingWandbLogger(save_dir=logs, experiment=self.run)
 
     def finish(self, folder: Path, pictures: "Sequence[Picture]") -> None:
+        with self.opened, staging_in(folder):
+            self._log_results(folder, pictures)
+
+    def _log_results(self, folder: Path, pictures: "Sequence[Picture]") -> None:
         import pandas as pd
         import wandb
 
@@ -77,4 +88,3 @@ class LiveRun(Tracker):
         for file in (folder.resolve() / "model").iterdir():
             artifact.add_file(str(file), policy="immutable", skip_cache=True)
         self.run.log_artifact(artifact)
-        self.opened.close()

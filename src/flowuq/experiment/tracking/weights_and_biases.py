@@ -19,7 +19,7 @@ from pydantic import StringConstraints
 from flowuq.commands.console import note, reported
 from flowuq.errors import FlowUQError
 from flowuq.experiment.tracking.base import Logger, SweepInfo, Tracker
-from flowuq.experiment.tracking.wandb_run import LiveRun, as_table, with_valid_names
+from flowuq.experiment.tracking.wandb_run import LiveRun, as_table, staging_in, with_valid_names
 
 if TYPE_CHECKING:
     import wandb
@@ -83,7 +83,8 @@ class WeightsAndBiases(Logger):
             table, swept = read_summary(sweep_folder)
             identity = _in_group(f"summary of {sweep_folder.name}", sweep_folder.name)
             identity |= {"job_type": "summary", "config": {"swept": swept}}
-            with self._opened(sweep_folder, identity, [f"*/{OFFLINE_RUNS}"]) as run:
+            opened = self._opened(sweep_folder, identity, [f"*/{OFFLINE_RUNS}"])
+            with opened as run, staging_in(sweep_folder):
                 failed = int((table["status"] == "failed").sum())
                 run.log({"jobs": len(table), "failed_jobs": failed, "comparison": as_table(table)})
 
@@ -115,8 +116,7 @@ class WeightsAndBiases(Logger):
         out.parent.mkdir(parents=True, exist_ok=True)
         prefix = f".{out.name}.wandb-"
         with tempfile.TemporaryDirectory(prefix=prefix, dir=out.parent) as live:
-            # Artifacts are staged at their final place, since a run records their absolute paths.
-            with _session(WANDB_DATA_DIR=str(out / "wandb"), WANDB_CACHE_DIR=live):
+            with _session(WANDB_CACHE_DIR=live):
                 run = self._started(live, identity)
                 written, url = Path(run.dir).parent, None if run.offline else run.url
                 try:

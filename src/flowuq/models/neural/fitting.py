@@ -79,9 +79,8 @@ def fit_module(module: NetworkModule, data: FoldsDataModule, settings: Trainer) 
     networks = module.networks.cpu().float().requires_grad_(False).eval()
     networks.load_state_dict(module.best or networks.state_dict())
     was_checked = "val_loss" in trainer.callback_metrics
-    if (was_checked and not module.best) or not all(
-        w.isfinite().all() for w in networks.parameters()
-    ):
+    is_finite = all(weights.isfinite().all() for weights in networks.parameters())
+    if not is_finite or (was_checked and not module.best):
         raise FlowUQError("The network's loss was never finite. Lower model.learning_rate.")
 
 
@@ -162,12 +161,8 @@ def _fingerprint(data: FoldsDataModule) -> Tensor:
     A data file may have changed since an interruption, or a POD mode its sign.
     """
     parts = (each.flatten()[:: 1 + each.numel() // 2**20].nan_to_num() for each in data.validation)
-    return torch.stack(
-        [
-            (x * torch.arange(len(x)).double().square().sin()).sum() / (1 + len(x)) ** 0.5
-            for x in parts
-        ]
-    )
+    waves = (x * torch.arange(len(x)).double().square().sin() for x in parts)
+    return torch.stack([each.sum() / (1 + len(each)) ** 0.5 for each in waves])
 
 
 @contextmanager
