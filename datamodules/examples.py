@@ -54,6 +54,17 @@ class Series:
     def depth(self) -> Tensor:
         return history_depth(len(self), self.trajectory, self.time)
 
+    def moves(self, rows: Tensor, step: float | None) -> Tensor:
+        """About how many steps each of `rows` is past the one before; 0 in a new trajectory."""
+        at, found = rows.numpy(), np.zeros(len(rows))
+        if self.time is None or step is None:
+            found[1:] = np.diff(at)
+        else:
+            found[1:] = np.rint(np.abs(times.intervals(self.time[at])) / step).clip(1, 2**30)
+        if self.trajectory is not None:
+            found[1:] *= np.diff(self.trajectory[at]) == 0
+        return torch.from_numpy(found).long()
+
 
 def history_depth(rows: int, trajectory: np.ndarray | None, time: np.ndarray | None) -> Tensor:
     """(rows,): how many rows end at each row with no new trajectory or skipped step among them."""

@@ -9,7 +9,6 @@ drift_evidence: 2       # bands widen with time if the slowest errors have this 
 drift_growth: 0.75      # the share of the allowance for drift that then starts at zero and grows
 longest_horizon: 1.0    # bands stop widening this long after it
 start_up: 0.1           # this share of the record is left out if it errs more than any later part
-correlation_rank: 64    # patterns in the errors' correlation between points
 resting_share: 0.005    # a field rests on its least or greatest value if this share has it
 near_zero: 0.2          # a positive field that comes this many stds from zero has its floor there
 bound_smoothing: 0.5    # a penalty on sharp changes in how bands bend near a bound

@@ -80,13 +80,6 @@ def test_a_short_record_allows_for_the_error_of_its_own_scales(calibrated, rng):
     assert 0.94 < covered(*calibrated(rng.normal(size=(60, 2000)), rows=10)).mean() < 0.97
 
 
-def test_samples_give_the_right_spread_of_an_area_mean(calibrated, rng):
-    errors = rng.normal(size=(600, 1)) + rng.normal(size=(600, POINTS))
-    prediction, _ = calibrated(errors)
-    means = prediction.sample(100, torch.Generator().manual_seed(0)).mean(2)
-    assert float(means.std()) == pytest.approx(np.sqrt(1 + 1 / POINTS), rel=0.15)
-
-
 def test_the_band_holds_for_errors_as_large_as_the_latest(calibrated, rng):
     errors = rng.normal(size=(800, POINTS)) * np.where(np.arange(800) < 320, 1, 1.6)[:, None]
     assert covered(*calibrated(errors)).mean() < 0.88

@@ -6,6 +6,7 @@ from torch import Tensor
 from flowuq.datamodules.examples import Examples, Scaling
 from flowuq.numerics.sampling import weighted_indices
 from flowuq.uncertainty.distribution import Distribution
+from flowuq.uncertainty.sampler import Sampler
 
 POINTS = 256
 FEWEST_ROWS, MOST_ROWS, SAMPLED_VALUES = 32, 512, 2**24
@@ -39,13 +40,13 @@ class Spectra:
         self.rows = range(start, start + count * (count >= FEWEST_ROWS))
         self.points, self.weights = weighted_indices(areas, POINTS)
         self.scaling = Scaling(scaling.centre[self.points], scaling.unit[self.points])
-        self.generator = torch.Generator().manual_seed(0)
+        self.sampler = Sampler(1, torch.Generator().manual_seed(0))
         self.parts: list[Tensor] = []
 
     def add(self, rows: slice, prediction: Distribution, truth: Tensor) -> None:
         own = slice(max(self.rows.start - rows.start, 0), max(self.rows.stop - rows.start, 0))
         if len(truth[own]):
-            fields = truth, prediction.mean, prediction.sample(1, self.generator)[:, 0]
+            fields = truth, prediction.mean, self.sampler(prediction)[:, 0]
             true, mean, sample = (self.scaling(each[own][:, self.points]) for each in fields)
             self.parts.append(torch.stack([true.where(true.isfinite(), sample), mean, sample]))
 

@@ -63,16 +63,16 @@ class Assimilation:
 
     def __init__(self, surrogate: "Surrogate", future: int) -> None:
         """The readings round a later observation are later still, so the two share `future`."""
-        if surrogate.process is None:
+        if surrogate.process is None or surrogate.clock is None:
             raise FlowUQError(
-                "This model has no error process, so it cannot use observations. Train it again "
-                "with this version of flowuq, task=field and the default process settings."
+                "This model has no error process that can use observations. Train it again with "
+                "this version of flowuq, task=field, held-out data and the default process."
             )
         self.surrogate, self.scaling = surrogate, surrogate.target_scaling
         self.smoother = Smoother(surrogate.process, future - min(surrogate.ahead, future // 2))
         self.state = self.smoother.init()
         self.waiting: deque[tuple[slice, Distribution, Tensor]] = deque()
-        self.updates: list[tuple[Tensor, Tensor]] = []
+        self.updates: list[tuple[Tensor, ...]] = []
 
     def take(self, chunks: Iterable[Chunk], correction: Correction) -> Iterator[Chunk]:
         for rows, prediction in chunks:
@@ -107,12 +107,12 @@ class Assimilation:
         return prediction.std * (calibration.factor / calibration.factor_at(period.horizon(time)))
 
     def _completed(self, estimates: list[Estimate]) -> Iterator[Chunk]:
-        self.updates += [estimate.shift_and_factor() for estimate in estimates]
+        self.updates += [(*each.shift_and_factor(), each.covariance.float()) for each in estimates]
         while self.waiting and len(self.updates) >= (count := len(self.waiting[0][1].loc)):
             rows, prediction, scale = self.waiting.popleft()
-            shift, factor = map(torch.stack, zip(*self.updates[:count], strict=True))
+            shift, factor, posterior = map(torch.stack, zip(*self.updates[:count], strict=True))
             del self.updates[:count]
-            yield rows, _updated(prediction, shift.mul_(scale), factor)
+            yield rows, _updated(prediction, shift.mul_(scale), factor, posterior)
 
     def _of_errors(self, seen: Observations, mean: Tensor, std: Tensor) -> Observations:
         """The same observations as ones of z = (field − mean) / std, without gross errors.
@@ -129,7 +129,9 @@ class Assimilation:
         return replace(seen, weights=weights, value=miss, variance=variance)[believed]
 
 
-def _updated(prediction: Distribution, shift: Tensor, factor: Tensor) -> Distribution:
+def _updated(
+    prediction: Distribution, shift: Tensor, factor: Tensor, posterior: Tensor
+) -> Distribution:
     """Moved by `shift` and narrowed by `factor`, both (rows, points)."""
     mean, factor = prediction.mean[:, None], factor[:, None]
     loc = mean + shift[:, None]
@@ -139,4 +141,5 @@ def _updated(prediction: Distribution, shift: Tensor, factor: Tensor) -> Distrib
         scale=prediction.scale * factor,
         spread=None if prediction.spread is None else prediction.spread * factor,
         coefficients=None,
+        coherence=prediction.coherence and replace(prediction.coherence, posterior=posterior),
     )

@@ -1,14 +1,16 @@
 """The migration from format 1, whose models name each class by the path that it then had."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
+from flowuq.uncertainty.calibration import Calibration
 from flowuq.uncertainty.gaussian import Gaussian
+from flowuq.uncertainty.process.model import Dynamics, ErrorProcess, LocalPart
 from flowuq.uncertainty.windows import EXAMPLES, WindowModel
 
 Fields = dict[str, Any]
@@ -20,7 +22,7 @@ TAG_OF_PATH = {
     "flowuq.datamodules.examples:Scaling": "scaling",
     "flowuq.datamodules.examples:Series": "series",
     "flowuq.datamodules.examples:Inputs": "inputs",
-    "flowuq.uncertainty.calibration:Calibration": "calibration",
+    "flowuq.uncertainty.calibration:Calibration": "correlated_calibration",
     "flowuq.uncertainty.calibration:UniformCalibration": "uniform_calibration",
     "flowuq.uncertainty.distribution:Distribution": "distribution",
     "flowuq.uncertainty.tails:Tails": "tails",
@@ -53,6 +55,21 @@ TAG_OF_PATH = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class CorrelatedCalibration(Calibration):
+    """Held the errors' correlation between points, until its surrogate takes that out."""
+
+    correlation: Tensor = field(kw_only=True)
+    """(rank, points), with unit columns."""
+
+    def parted(self) -> tuple[Calibration, ErrorProcess]:
+        """The process has that correlation, no local part and no memory."""
+        own = {name: getattr(self, name) for name in Calibration.__dataclass_fields__}
+        rank, points = self.correlation.shape
+        local = LocalPart(torch.zeros(points), torch.zeros(points, 1), 1.0)
+        return Calibration(**own), ErrorProcess(self.correlation.T, Dynamics.forgetful(rank), local)
+
+
 def migrated(path: str, fields: Fields) -> tuple[str, Fields]:
     """Today's tag and fields for one object, whose parts are migrated already."""
     tag = TAG_OF_PATH.get(path, path)
@@ -76,6 +93,8 @@ def _novelty(fields: Fields) -> Fields:
 
 
 def _surrogate(fields: Fields) -> Fields:
+    if isinstance(old := fields["calibration"], CorrelatedCalibration):
+        fields["calibration"], fields["process"] = old.parted()
     if fields["windows"]:
         fields["windows"] = _with_examples(fields["windows"], fields)
     return fields | {"monitor": None, "sensor_units": ("",) * len(fields["sensor_names"])}

@@ -18,6 +18,7 @@ from flowuq.datamodules.readers.tables import name_and_unit
 from flowuq.files.outputs import NETCDF, OutputKind
 from flowuq.inference import cf
 from flowuq.uncertainty.distribution import Distribution
+from flowuq.uncertainty.sampler import Sampler
 
 _CHUNK_VALUES = 2**18
 
@@ -107,7 +108,7 @@ class Results:
     ) -> None:
         self.shape, self.rows, self.level, self.samples = shape, rows, level, samples
         self.kind = kind
-        self.generator = torch.Generator().manual_seed(0)
+        self.sampler = Sampler(samples, torch.Generator().manual_seed(0))
         self.coords: dict[str, Any] = {} if time is None else {shape.row_name: time}
         self.attrs = cf.file_attributes(_title(kind)) | ({} if level is None else {"level": level})
         self.arrays: dict[str, Any] = {}
@@ -140,7 +141,7 @@ class Results:
         if self.shape.has_coefficients and (coefficients := prediction.coefficients):
             named |= {"coefficient_mean": coefficients.mean, "coefficient_std": coefficients.std}
         if self.samples:
-            named["samples"] = prediction.sample(self.samples, self.generator)
+            named["samples"] = self.sampler(prediction)
         self.put(rows, **named, **extra)
         self.flag(rows, outside)
 

@@ -32,6 +32,7 @@ from flowuq.uncertainty.censored import Bound, Censored
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.monitor import Monitor
 from flowuq.uncertainty.process.model import ErrorProcess
+from flowuq.uncertainty.process.simulation import Coherence
 from flowuq.uncertainty.remoteness import Remoteness, widened
 from flowuq.uncertainty.uniform_calibration import UniformCalibration
 from flowuq.uncertainty.windows import WindowModel
@@ -190,6 +191,7 @@ class Surrogate:
         values = min(
             max(CHUNK_VALUES, FEWEST_FRAMES * self.shape.layout.size), LARGEST_CHUNK_VALUES
         )
+        moves = checked.series.moves(rows, self.time_step)
         for batch in row_chunks(len(rows), 1, BATCH_ROWS):
             inputs, noise = checked.inputs(rows[batch], offsets), checked.noise[rows[batch]]
             time, margin = checked.series.time, checked.margin[rows[batch]]
@@ -200,6 +202,9 @@ class Surrogate:
                 for chunk in row_chunks(count, self.shape.width * (1 + samples), values):
                     among_all = slice(first + chunk.start, first + chunk.stop)
                     prediction = self.calibrated(parts(chunk), remote[stretch][chunk])
+                    if self.process:
+                        coherence = Coherence(self.process, moves[among_all])
+                        prediction = replace(prediction, coherence=coherence)
                     yield among_all, doubt.added_to(prediction) if doubt else prediction
 
     def conditioner(self) -> Conditioner:

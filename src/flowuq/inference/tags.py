@@ -11,6 +11,7 @@ TAGS = {
     "series": "flowuq.datamodules.examples:Series",
     "inputs": "flowuq.datamodules.examples:Inputs",
     "calibration": "flowuq.uncertainty.calibration:Calibration",
+    "correlated_calibration": "flowuq.inference.format_1:CorrelatedCalibration",
     "uniform_calibration": "flowuq.uncertainty.uniform_calibration:UniformCalibration",
     "bound": "flowuq.uncertainty.censored:Bound",
     "remoteness": "flowuq.uncertainty.remoteness:Remoteness",

@@ -108,7 +108,7 @@ class Recipe(Settings):
             parts = problem, fit, result.held_out_blocks, self.calibration
             surrogate, fit = calibrated(surrogate, *parts)
             result = replace(result, surrogate=surrogate, fit=fit)
-        if self.process and self.task.uses_sensors:
+        if self.process and (self.task.uses_sensors or problem.examples.row_name == "trajectory"):
             blocks = result.held_out_blocks
             surrogate = with_process(result.surrogate, self.process, problem, fit, blocks)
             result = replace(result, surrogate=surrogate)

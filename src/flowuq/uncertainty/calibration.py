@@ -11,7 +11,7 @@ from flowuq.datamodules.examples import Targets
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.pod import leading_modes
 from flowuq.uncertainty.distribution import Distribution
-from flowuq.uncertainty.held_out import MOST_ERRORS, fit_tails, sampled, size_quantile
+from flowuq.uncertainty.held_out import fit_tails, sampled, size_quantile
 from flowuq.uncertainty.settings import CalibrationSettings
 from flowuq.uncertainty.tails import Tails
 
@@ -20,8 +20,8 @@ from flowuq.uncertainty.tails import Tails
 class Calibration:
     """scale ← scale · factor(point, horizon) · (1 + state(row) · response(point)).
 
-    The tails and the correlation are fitted too. The state is a few principal components of the
-    predicted mean, such as the season.
+    The tails are fitted too. The state is a few principal components of the predicted mean, such
+    as the season.
     """
 
     factor: Tensor
@@ -34,8 +34,6 @@ class Calibration:
     response: Tensor
     """(features, points)."""
     tails: Tails
-    correlation: Tensor
-    """(rank, points)."""
     growth: Tensor | None = None
     """(points,): what `factor` gains over one length of the record, if the errors wander."""
     usual_horizon: float = 0.0
@@ -47,7 +45,7 @@ class Calibration:
         state = _state(means, self.state_centre, self.state_axes)
         factor = _modulation(state, self.response).mul_(self.factor_at(horizon))[:, None]
         scale = raw.scale * factor if raw.is_mixture else factor.mul_(raw.scale)
-        return replace(raw, scale=scale, tails=self.tails, correlation=self.correlation)
+        return replace(raw, scale=scale, tails=self.tails)
 
     def factor_at(self, horizon: Tensor | None) -> Tensor:
         """(rows, points), or (points,) where it is the same in every row."""
@@ -98,11 +96,7 @@ def calibrate(
         least = max(least, size_quantile(checked[blocks == blocks.max()], 0.95))
     tails, overall = fit_tails(checked, least)
 
-    rank = min(settings.correlation_rank, max(8, MOST_ERRORS // 2 // targets.width))
-    mixing = _row_mixing(scores[:, probed].float().nan_to_num(), rank)
-    if in_time:
-        mixing = torch.cat([mixing, len(rows) ** 0.5 * trend[None]])
-    factor, growth, response, correlation = [], [], [], []
+    factor, growth, response = [], [], []
     for chunk in row_chunks(targets.width, len(rows)):
         z = scores[:, chunk].float()
         response.append(strength * _fit_response(z, state))
@@ -111,9 +105,6 @@ def calibrate(
         factor.append(overall * (steady + drift).sqrt())
         at_once = overall * (steady + (1 - settings.drift_growth) * drift).sqrt()
         growth.append((factor[-1] - at_once) / settings.drift_horizon)
-        # The small constant gives a point that never erred some direction, so a unit column.
-        mixed = mixing @ z.nan_to_num() + 1e-12
-        correlation.append(mixed / mixed.norm(dim=0))
     return Calibration(
         torch.cat(factor),
         probed,
@@ -121,7 +112,6 @@ def calibrate(
         axes,
         torch.cat(response, 1),
         tails,
-        torch.cat(correlation, 1),
         torch.cat(growth) if wanders else None,
         settings.drift_horizon,
     )
@@ -191,18 +181,3 @@ def _cross_validate(
     active = _variance(z) >= floor
     active |= not active.any()
     return strengths[best], rescaled[best][:, active]
-
-
-def _row_mixing(z: Tensor, rank: int) -> Tensor:
-    """(rank, rows) weights W for which (Wz)ᵀ(Wz) is an unbiased estimate of zᵀz.
-
-    Half are the leading patterns exactly; half are random sums of what those leave out.
-    """
-    if len(z) <= rank:
-        return torch.eye(len(z))
-    leading = leading_modes(z.T, rank // 2)
-    rest = (
-        torch.randn(rank // 2, len(z), generator=torch.Generator().manual_seed(0))
-        / (rank // 2) ** 0.5
-    )
-    return torch.cat([leading, rest - rest @ leading.T @ leading])

@@ -99,8 +99,8 @@ class Censored(Distribution):
     def quantile(self, probability: float) -> Tensor:
         return self._clip(self._near.moved(self.unbounded.quantile(probability)))
 
-    def sample(self, count: int, generator: torch.Generator) -> Tensor:
-        draws = self.unbounded.sample(count, generator).transpose(0, 1)
+    def realised(self, draws: Tensor) -> Tensor:
+        draws = self.unbounded.realised(draws).transpose(0, 1)
         return self._clip(self._near.moved(draws)).transpose(0, 1)
 
     def cdf(self, y: Tensor) -> Tensor:

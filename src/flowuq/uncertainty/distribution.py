@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Scaling
+from flowuq.uncertainty.process.simulation import Coherence
 from flowuq.uncertainty.quantiles import mixture_quantile
+from flowuq.uncertainty.sampler import Sampler
 from flowuq.uncertainty.tails import Tails, mean_absolute
 
 
@@ -31,7 +33,7 @@ class Distribution:
     """The part of the variance that is doubt about the model; (rows, points) or (rows, 1)."""
     tails: Tails = field(default_factory=Tails)
     correlation: Tensor | None = None
-    """(rank, points) with unit columns: a factor of Z's correlation in space. None: independent."""
+    """(rank, points) with unit columns: a factor of Z's correlation, if the model knows it."""
     spread: Tensor | None = None
     """(rows, rank, points): a factor of the part of scale² that poor readings added."""
     scaling: Scaling | None = None
@@ -41,6 +43,8 @@ class Distribution:
     """The POD coefficients that this was expanded from, if any."""
     draw_scores: Callable[[int, torch.Generator], Tensor] | None = None
     """Gives (rows, count, points) draws of Z, from a model that knows their joint distribution."""
+    coherence: Coherence | None = None
+    """How Z hangs together otherwise. Without it, points and rows are independent."""
 
     @classmethod
     def gaussian(
@@ -150,23 +154,17 @@ class Distribution:
                 score = score - w * both * mean_absolute(apart, width)
         return self._size(score)
 
-    def sample(self, count: int, generator: torch.Generator) -> Tensor:
-        """(rows, count, points) coherent fields, by a Gaussian copula on these marginals."""
-        rows, _, points = self.loc.shape
-
-        def normal(width: int) -> Tensor:
-            return torch.randn(rows, count, width, generator=generator, dtype=self.loc.dtype)
-
-        picks = torch.multinomial(self.weights, count, replacement=True, generator=generator)
-        picked = (torch.arange(rows)[:, None], picks) if self.is_mixture else slice(None)
-        loc, scale = self.loc[picked], self.scale[picked]
-        if self.draw_scores is not None:
-            return self._position(loc + scale * self.draw_scores(count, generator))
+    @property
+    def known_factor(self) -> Tensor | None:
+        """(rows, rank, points): a factor of the covariance that is known without the process."""
         if self.correlation is None:
-            z = normal(points)
-        else:
-            z = normal(len(self.correlation)) @ self.correlation
-        if self.spread is not None:
-            own = (1 - (self.spread.norm(dim=1, keepdim=True) / scale).square()).clamp(min=0)
-            z = own.sqrt() * z + normal(self.spread.shape[1]) @ self.spread / scale
-        return self._position(loc.addcmul(scale, self.tails.from_normal(z)))
+            return self.spread
+        return self.correlation * self.scale.amin(1, keepdim=True)
+
+    def sample(self, count: int, generator: torch.Generator) -> Tensor:
+        """(rows, count, points) coherent fields. One `Sampler` carries on over several chunks."""
+        return Sampler(count, generator)(self)
+
+    def realised(self, draws: Tensor) -> Tensor:
+        """The fields that (rows, count, points) draws of loc + scale·Z stand for."""
+        return self._position(draws)

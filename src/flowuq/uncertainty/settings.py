@@ -19,7 +19,6 @@ class CalibrationSettings(Settings):
     drift_growth: Annotated[float, Field(ge=0, le=1)]
     longest_horizon: PositiveFloat
     start_up: Annotated[float, Field(ge=0, le=0.25)]
-    correlation_rank: Annotated[int, Field(ge=2)]
     resting_share: PositiveFloat
     near_zero: NonNegativeFloat
     bound_smoothing: NonNegativeFloat

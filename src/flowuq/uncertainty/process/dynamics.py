@@ -15,7 +15,7 @@ SETTLING_STEPS, MOST_GROWTH = 32, 1.5
 LEAST_DECAY = 0.05
 
 
-def fit_dynamics(coefficients: Tensor, depth: Tensor) -> Dynamics:
+def fit_dynamics(coefficients: Tensor, depth: Tensor, second_lag: float = SECOND_LAG) -> Dynamics:
     """From (windows, rows, rank) coefficients, whose windows are copies of one record.
 
     `depth` is (rows,): each row's place, from 1, in its stretch of consecutive steps.
@@ -24,8 +24,8 @@ def fit_dynamics(coefficients: Tensor, depth: Tensor) -> Dynamics:
     stretch = (depth == 1).cumsum(0) - 1
     lengths = stretch.bincount()
     if lengths.max() < SHORTEST_STRETCH:
-        return Dynamics(torch.zeros(rank, rank).double(), torch.eye(rank).double())
-    fast = _autoregression(coefficients, (depth > 2).nonzero()[:, 0])
+        return Dynamics.forgetful(rank)
+    fast = _autoregression(coefficients, (depth > 2).nonzero()[:, 0], round(second_lag * rank))
 
     # The slow part holds what the means of whole stretches do, unless the rest foresees it.
     count = round(SLOW * rank)
@@ -45,10 +45,17 @@ def fit_dynamics(coefficients: Tensor, depth: Tensor) -> Dynamics:
     )
 
 
-def _autoregression(coefficients: Tensor, rows: Tensor) -> Dynamics:
-    """Of the state (a[t], leading a[t − 1]), fitted to reach `rows`."""
+def fit_common_dynamics(series: Tensor, depth: Tensor) -> Dynamics:
+    """Of rank one and unit variance, for all the columns of (rows, columns) `series` alike."""
+    if not (size := series.square().mean().sqrt()) > 1e-12:
+        return Dynamics.forgetful()
+    found = fit_dynamics(series.T[..., None] / (size * series.shape[1] ** 0.5), depth, 1.0)
+    return Dynamics(found.transition, found.loading / found.loading.norm())
+
+
+def _autoregression(coefficients: Tensor, rows: Tensor, lagged: int) -> Dynamics:
+    """Of the state (a[t], the first `lagged` of a[t − 1]), fitted to reach `rows`."""
     rank = coefficients.shape[2]
-    lagged = round(SECOND_LAG * rank)
 
     def states(at: Tensor) -> Tensor:
         both = coefficients[:, at], coefficients[:, at - 1, :lagged]

@@ -114,7 +114,7 @@ def _assembled(
     patterns: Tensor, variance: Tensor, dynamics: Dynamics, leftover: Leftover, record: ErrorRecord
 ) -> ErrorProcess:
     patterns, local = leftover.split(patterns, variance, record)
-    return ErrorProcess(patterns.half(), dynamics, local)
+    return ErrorProcess(patterns.half(), dynamics, local, usual_std=record.usual_std)
 
 
 def _clusters(places: Tensor, count: int) -> Tensor:

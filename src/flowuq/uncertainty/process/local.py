@@ -1,4 +1,4 @@
-"""The size, the range and the roughness of what the patterns leave out."""
+"""The size, the range, the roughness and the memory of what the patterns leave out."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.uncertainty.process.model import LocalPart
+from flowuq.uncertainty.process.dynamics import fit_common_dynamics
+from flowuq.uncertainty.process.model import Dynamics, LocalPart
 from flowuq.uncertainty.process.record import ErrorRecord
 
 NEIGHBOUR_RANKS = (2, 3, 4, 7, 13)
@@ -27,6 +28,7 @@ class Leftover:
     """Of the variance, on average over the points."""
     range: float
     power: float
+    dynamics: Dynamics
 
     @classmethod
     def of(cls, unseen: ErrorRecord, patterns: Tensor) -> "Leftover":
@@ -35,7 +37,8 @@ class Leftover:
         freedom = (1 - basis.square().sum(1)).clamp(min=0.05)
         residuals = (errors - errors @ basis @ basis.T) / freedom.sqrt()
         share = float(residuals.square().mean() / errors.square().mean().clamp(min=1e-12))
-        return cls(min(share, 1.0), *_correlation(residuals, unseen.places, unseen.variable))
+        in_space = _correlation(residuals, unseen.places, unseen.variable)
+        return cls(min(share, 1.0), *in_space, fit_common_dynamics(residuals, unseen.depth))
 
     def split(
         self, patterns: Tensor, variance: Tensor, record: ErrorRecord
@@ -55,7 +58,7 @@ class Leftover:
         if record.variable.any():
             places = torch.column_stack([places, VARIABLES_APART * record.variable])
         shrunk = patterns * ((1 - left) * variance / explained).sqrt()[:, None]
-        return shrunk, LocalPart((left * variance).sqrt(), places, self.power)
+        return shrunk, LocalPart((left * variance).sqrt(), places, self.power, self.dynamics)
 
 
 def _correlation(residuals: Tensor, places: Tensor, variable: Tensor) -> tuple[float, float]:

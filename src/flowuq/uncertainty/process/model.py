@@ -1,11 +1,14 @@
 """The linear-Gaussian model of standardised errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
+
+from flowuq.uncertainty.process.local_root import LocalRoot
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,16 +24,35 @@ class Dynamics:
     loading: Tensor
     """(rank, states), float64. The coefficients have about unit covariance."""
 
+    @classmethod
+    def forgetful(cls, rank: int = 1) -> "Dynamics":
+        """New at each step."""
+        return cls(torch.zeros(rank, rank).double(), torch.eye(rank).double())
+
+    def autocovariance(self, combinations: Tensor, lags: int) -> Tensor:
+        """(lags, count): that of each of (count, rank) `combinations` of the coefficients."""
+        carried = of_state = combinations.double() @ self.loading
+        found = of_state.new_empty(lags, len(combinations))
+        for lag in range(lags):
+            found[lag], carried = (carried * of_state).sum(1), carried @ self.transition
+        return found
+
 
 @dataclass(frozen=True, eq=False)
 class LocalPart:
-    """What the patterns leave out: new at each step, with correlation exp(−distance^power)."""
+    """What the patterns leave out. Its correlation in space is exp(−distance^power)."""
 
     std: Tensor
     """(points,)."""
     places: Tensor
     """(points, axes), in units of the correlation's range. Variables lie far apart."""
     power: float
+    dynamics: Dynamics = field(default_factory=Dynamics.forgetful)
+    """Of rank one and unit variance: how every point's value moves. The filter leaves this out."""
+
+    @cached_property
+    def root(self) -> LocalRoot:
+        return LocalRoot.of(self.places, self.power)
 
     def correlation(self, these: Tensor, those: Tensor) -> Tensor:
         """Between two lists of points, in float32."""
@@ -76,6 +98,8 @@ class ErrorProcess:
     narrowing: Narrowing = Narrowing()
     largest_error: float = float("inf")
     """A |z| beyond this is taken for a fault of the observation."""
+    usual_std: Tensor | None = None
+    """(points,): the mean std of the held-out predictions, standardised."""
 
     @cached_property
     def patterns(self) -> Tensor:
@@ -85,6 +109,15 @@ class ErrorProcess:
     @cached_property
     def variance(self) -> Tensor:
         """(points,): of z, and about one on average."""
-        loading = self.dynamics.loading
+        return self.variance_under(torch.eye(self.patterns.shape[1]))
+
+    def variance_under(self, root: Tensor) -> Tensor:
+        """The same, if the coefficients are multiplied by the (rank, rank) `root`."""
+        loading = root.double() @ self.dynamics.loading
         covariance = (loading @ loading.T).float()
         return (self.patterns @ covariance).mul_(self.patterns).sum(1) + self.local.std.square()
+
+    @cached_property
+    def persistence(self) -> Dynamics:
+        """Of rank one and unit variance: how the leading pattern moves."""
+        return Dynamics(self.dynamics.transition, normalize(self.dynamics.loading[:1]))

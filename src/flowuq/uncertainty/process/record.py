@@ -62,7 +62,11 @@ class ErrorRecord:
         index = torch.arange(len(rows))
         depth = index + 1 - (index * starts).cummax(0).values
         places = torch.from_numpy(geometry.balanced_places(layout)).float()
-        return cls(errors, block, depth, usual_std, places, torch.from_numpy(layout.variable_index))
+        if targets.steps > 1:  # The steps within a row are one more axis.
+            along = torch.linspace(-0.5, 0.5, targets.steps).repeat_interleave(layout.size)
+            places = torch.column_stack([places.repeat(targets.steps, 1), along])
+        variable = torch.from_numpy(layout.variable_index).repeat(targets.steps)
+        return cls(errors, block, depth, usual_std, places, variable)
 
     def at(self, points: Tensor) -> "ErrorRecord":
         return replace(
