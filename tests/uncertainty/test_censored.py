@@ -104,6 +104,14 @@ def test_fitted_curves_recover_a_censored_truth_from_its_mean():
     assert bent < 1.01 * best < 0.95 * clipped
 
 
+def test_curves_do_not_close_the_band_on_values_that_are_only_near_the_bound():
+    truth = torch.randn(400, 50, generator=seeded()).mul(3).exp() * 1e-6
+    model = Distribution.gaussian(torch.full((400, 50), 0.01), torch.ones(50))
+    floor = fit_curves(between(0, np.inf, 50), [(model, truth)], smoothing=0.5)
+    lower, upper = Censored.of(model, floor).interval(0.95)
+    assert ((lower <= truth) & (truth <= upper)).float().mean() > 0.94
+
+
 def test_absurd_means_still_give_finite_values_within_the_bounds():
     mean = torch.tensor([[-1e6, 1e6, 0.5, 0.5]])
     gaussian = Distribution.gaussian(mean, torch.tensor([1e-2, 1e-2, 1e8, 1e-12]))

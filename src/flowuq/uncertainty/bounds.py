@@ -63,29 +63,44 @@ def _fitted(
     from scipy.optimize import minimize
 
     distances = [bound.distance(mean, std) for bound in bounds]
-    observed, weight = ((truth - mean) / std).float(), (std / std.sum()).float()
+    is_inside = torch.stack([bound.side * (truth - bound.level) > 0 for bound in bounds]).all(0)
+
+    def clipped(values: Tensor) -> Tensor:
+        for bound, distance in zip(bounds, distances, strict=True):
+            values = bound.side * (bound.side * values).maximum(-distance)
+        return values
+
+    observed, weight = clipped(((truth - mean) / std).float()), (std / std.sum()).float()
     levels, z = torch.special.ndtr(FITTED_SCORES)[:, None], tails.from_normal(FITTED_SCORES)
     shape = (len(bounds), *bounds[0].curves.shape[:2], KNOTS - 1)
 
     def padded(free: Tensor) -> Tensor:
         return torch.nn.functional.pad(free.view(shape), (0, 1))
 
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        free = torch.tensor(values, dtype=torch.float32, requires_grad=True)
+    def quantiles(every: Tensor, z: Tensor) -> Tensor:
+        """(len(z), values), in standard deviations from the unbounded mean."""
         centre, log_spread = torch.zeros(2, len(mean))
-        for bound, curves, distance in zip(bounds, padded(free), distances, strict=True):
+        for bound, curves, distance in zip(bounds, every, distances, strict=True):
             shift, log_factor = replace(bound, curves=curves).bend(distance)
             centre, log_spread = centre + bound.side * shift, log_spread + log_factor
-        quantiles = centre + log_spread.exp() * z[:, None]
-        for bound, distance in zip(bounds, distances, strict=True):
-            quantiles = bound.side * (bound.side * quantiles).maximum(-distance)
-        miss = observed - quantiles
+        return clipped(centre + log_spread.exp() * z[:, None])
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        free = torch.tensor(values, dtype=torch.float32, requires_grad=True)
+        miss = observed - quantiles(padded(free), z)
         pinball = (levels * miss - miss.clamp(max=0)).mean(0) @ weight
         total = 100 * (pinball + smoothing / len(mean) * padded(free).diff().square().sum())
-        total.backward()
-        assert free.grad is not None
-        return float(total.detach()), free.grad.double().numpy()
+        return float(total.detach()), torch.autograd.grad(total, free)[0].double().numpy()
+
+    def coverage(every: Tensor) -> float:
+        lower, upper = quantiles(every, torch.tensor([-1, 1]) * tails.quantile(0.975))
+        # Rounding must not put a value that is only near a bound on it.
+        is_point = (lower == upper) & is_inside
+        return float(((lower <= observed) & (observed <= upper) & ~is_point).float().mean())
 
     start = np.zeros(np.prod(shape))
     best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 30}).x
-    return padded(torch.from_numpy(best).float())
+    curves = padded(torch.from_numpy(best).float())
+    # The loss hardly minds a band that closes on the bound and misses the tiny values beside it.
+    needed = min(0.95, coverage(0 * curves)) - 0.005
+    return next(s * curves for s in (1, 0.75, 0.5, 0.25, 0) if coverage(s * curves) >= needed)
