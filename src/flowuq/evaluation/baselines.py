@@ -89,11 +89,11 @@ def _linear_estimate(problem: Problem, trainer: Trainer) -> Baseline:
         along = axes.T @ (inputs[rows].T @ values[rows])
         return axes @ (along / (variances + RIDGES[:, None] * rows.sum())[..., None])
 
-    errors = sum(
+    errors = [
         (inputs[held] @ ridge_path(fitted) - values[held]).square().sum((1, 2))
         for fitted, held in zip(problem.fitted, problem.held, strict=True)
-    )
-    weights = ridge_path(problem.blocks >= 0)[int(np.argmin(errors))]
+    ]
+    weights = ridge_path(problem.blocks >= 0)[torch.stack(errors).sum(0).argmin()]
 
     def estimate(series: Series) -> Tensor:
         coefficients = ((_present(problem, series).flat(1) - centre) @ weights).float()
