@@ -18,7 +18,7 @@ from flowuq.datamodules.snapshots import Snapshots, Source
 from flowuq.errors import FlowUQError
 
 if TYPE_CHECKING:
-    from flowuq.training.recipe import Recipe
+    from flowuq.training.pipeline import Pipeline
 
 
 class Batches(IterableDataset):
@@ -77,16 +77,16 @@ class ProblemDataModule(pl.LightningDataModule):
 
 
 class FlowDataModule(ProblemDataModule):
-    """A source, split, read by sensors and standardised as `recipe` says, for any `Trainer`.
+    """A source, split, read by sensors and standardised as `pipeline` says, for any `Trainer`.
 
     A batch is float32 `(windows, fields)`: (batch, lags, sensors), oldest first, and
     (batch, points). Where the task has parameters, they come third. The last held-out block is
     the validation data.
     """
 
-    def __init__(self, source: Source | Snapshots, recipe: "Recipe", batch_size: int) -> None:
+    def __init__(self, source: Source | Snapshots, pipeline: "Pipeline", batch_size: int) -> None:
         super().__init__(batch_size)
-        self.source, self.recipe = source, recipe
+        self.source, self.pipeline = source, pipeline
 
     def prepare_data(self) -> None:
         """Simulates or downloads, on one process, so that the others find it in the cache."""
@@ -97,9 +97,9 @@ class FlowDataModule(ProblemDataModule):
         if hasattr(self, "problem"):
             return
         whole = self.source.load_with_settings() if isinstance(self.source, Source) else self.source
-        training, self._test = self.recipe.split(whole)
-        self.sensors = self.recipe.place(training)
-        self.problem = self.recipe.pose(training, self.sensors)
+        training, self._test = self.pipeline.split(whole)
+        self.sensors = self.pipeline.place(training)
+        self.problem = self.pipeline.pose(training, self.sensors)
         self.training_rows = self.problem.fitted[-1].nonzero()[:, 0]
 
     @property
@@ -120,7 +120,7 @@ class FlowDataModule(ProblemDataModule):
     def test_dataloader(self) -> DataLoader:
         if self._test is None:
             raise FlowUQError("There is no test data. Set split.test above 0.")
-        problem, examples = self.problem, self.recipe.task.examples(self._test, self.sensors)
+        problem, examples = self.problem, self.pipeline.task.examples(self._test, self.sensors)
         series, _ = with_test_noise(examples.series, problem)
         readings = problem.reading_scaling(series.readings).nan_to_num()
         depth = window_depth(problem.offsets, series.depth)

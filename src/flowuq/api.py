@@ -20,7 +20,7 @@ from flowuq.experiment import config
 from flowuq.experiment.overrides import quoted, refuse
 from flowuq.inference.surrogate import Surrogate
 from flowuq.models.base import Model
-from flowuq.training.recipe import Recipe
+from flowuq.training.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from flowuq.datamodules.module import FlowDataModule
@@ -65,7 +65,7 @@ def fit(
         "noise.level": noise,
         "seed": seed,
     }
-    recipe = _recipe(model, values, overrides)
+    pipeline = _pipeline(model, values, overrides)
     snapshots = _declared(
         _snapshots(data, time_dim, trajectories, missing, coords), bounds, weights
     )
@@ -78,7 +78,7 @@ def fit(
         )
         check_symmetries(snapshots.symmetries, snapshots.layout)
     given = None if isinstance(sensors, int | np.integer) else _sensors(sensors, snapshots)
-    return recipe.train(snapshots, given).surrogate
+    return pipeline.train(snapshots, given).surrogate
 
 
 def make_model(name: str, **settings: Any) -> Model:
@@ -101,7 +101,7 @@ def datamodule(
         source = config.build(settings["dataset"], "dataset")
     elif not isinstance(source, Source):
         source = _snapshots(source, None)
-    return FlowDataModule(source, _recipe_of(settings), batch_size)
+    return FlowDataModule(source, _pipeline_of(settings), batch_size)
 
 
 def place_sensors(
@@ -136,10 +136,12 @@ def place_sensors(
         "seed": seed,
     }
     # No model is fitted, and this one's config is the quickest to compose.
-    recipe = _recipe("gappy_pod", values)
-    recipe.sensors.require_fixed()
+    pipeline = _pipeline("gappy_pod", values)
+    pipeline.sensors.require_fixed()
     kept = None if keep is None else _sensors(keep, snapshots)
-    return recipe.sensors.choose(snapshots, recipe.noise, recipe.split, seed, kept).table(layout)
+    return pipeline.sensors.choose(snapshots, pipeline.noise, pipeline.split, seed, kept).table(
+        layout
+    )
 
 
 def _snapshots(
@@ -168,7 +170,9 @@ def _sensors(table: SensorTable, snapshots: Snapshots) -> Sensors:
     return locate(pd.DataFrame(table), layout, "The sensors")
 
 
-def _recipe(model: str | Model, values: dict[str, Any], overrides: Sequence[str] = ()) -> Recipe:
+def _pipeline(
+    model: str | Model, values: dict[str, Any], overrides: Sequence[str] = ()
+) -> Pipeline:
     """`values` are settings by dotted key, where None leaves the default."""
     refuse(
         overrides,
@@ -183,9 +187,9 @@ def _recipe(model: str | Model, values: dict[str, Any], overrides: Sequence[str]
         values["model"] = model
     given = {key: value for key, value in values.items() if value is not None}
     settings, _ = config.compose(["dataset=file", *overrides], values=given)
-    return _recipe_of(settings)
+    return _pipeline_of(settings)
 
 
-def _recipe_of(settings: dict[str, Any]) -> Recipe:
-    own = {key: value for key, value in settings.items() if key in Recipe.__dataclass_fields__}
-    return config.build(own, schema=Recipe)
+def _pipeline_of(settings: dict[str, Any]) -> Pipeline:
+    own = {key: value for key, value in settings.items() if key in Pipeline.__dataclass_fields__}
+    return config.build(own, schema=Pipeline)

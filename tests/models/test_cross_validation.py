@@ -54,8 +54,8 @@ def train(model, data, *overrides):
     settings, _ = config.compose(
         ["dataset=file", "dataset.path=unread.nc", "sensors.count=5", *overrides]
     )
-    recipe = replace(runner.experiment_of(settings), model=model)
-    return recipe.train(Snapshots.from_fields({"u": data}))
+    pipeline = replace(runner.experiment_of(settings), model=model)
+    return pipeline.train(Snapshots.from_fields({"u": data}))
 
 
 def test_a_predictor_alone_gets_error_bars_that_hold(rough):

@@ -73,9 +73,9 @@ def run(options: argparse.Namespace) -> None:
     named = [*settings["dataset"].values(), *settings["sensors"].values()]
     inputs = [Path(value) for value in named if isinstance(value, str)]
     check_outputs(out, [*data_files(options.data), options.keep, *inputs])
-    recipe = runner.experiment_of(settings)
-    recipe.sensors.require_fixed()
-    snapshots, _ = recipe.split(recipe.dataset.load_with_settings())
+    pipeline = runner.experiment_of(settings)
+    pipeline.sensors.require_fixed()
+    snapshots, _ = pipeline.split(pipeline.dataset.load_with_settings())
     layout = snapshots.readable.layout
     kept = options.keep and read_sensors(options.keep, layout)
     if kept and len(kept.names) > options.count:
@@ -83,8 +83,12 @@ def run(options: argparse.Namespace) -> None:
             f"{options.keep} has {len(kept.names)} sensors, but --count is {options.count} and "
             "includes them. Raise --count."
         )
-    sensors = recipe.sensors.choose(snapshots, recipe.noise, recipe.split, recipe.seed, kept)
-    model = QuickModel(snapshots, recipe.noise, recipe.split, recipe.sensors.history, recipe.seed)
+    sensors = pipeline.sensors.choose(
+        snapshots, pipeline.noise, pipeline.split, pipeline.seed, kept
+    )
+    model = QuickModel(
+        snapshots, pipeline.noise, pipeline.split, pipeline.sensors.history, pipeline.seed
+    )
     curve = error_curve(model, sensors)
     write_sensors(out, sensors, layout)
     tables.write_table(table, curve)

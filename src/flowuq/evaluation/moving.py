@@ -13,18 +13,18 @@ from flowuq.inference.assimilation import Assimilation, Correction
 from flowuq.inference.surrogate import Surrogate
 from flowuq.numerics.chunks import row_chunks
 from flowuq.training.observing import with_process
-from flowuq.training.recipe import Recipe, TrainingResult
+from flowuq.training.pipeline import Pipeline, TrainingResult
 
 VALIDATION_STEPS = 100
 
 
 def moving_points(
-    recipe: Recipe, problem: Problem, surrogate: Surrogate, examples: Examples, rows: np.ndarray
+    pipeline: Pipeline, problem: Problem, surrogate: Surrogate, examples: Examples, rows: np.ndarray
 ) -> Correction:
     """Noisy values of the first variable in the consecutive `rows` of `examples`."""
     assimilation = Assimilation(surrogate, surrogate.future)
-    noise, count = recipe.noise, recipe.sensors.moving
-    allowed = torch.from_numpy(recipe.sensors.allowed_points(problem.snapshots)).nonzero()[:, 0]
+    noise, count = pipeline.noise, pipeline.sensors.moving
+    allowed = torch.from_numpy(pipeline.sensors.allowed_points(problem.snapshots)).nonzero()[:, 0]
     if count > len(allowed):
         raise FlowUQError(
             f"{count} sensors were asked for, but only {len(allowed)} points can take one. "
@@ -61,15 +61,15 @@ def as_table(observations: Observations, examples: Examples) -> pd.DataFrame:
     )
 
 
-def validation_scores(recipe: Recipe, training: TrainingResult) -> Scores:
+def validation_scores(pipeline: Pipeline, training: TrainingResult) -> Scores:
     """On the end of the last held-out block, with a process that was fitted without that block."""
     problem, fit, blocks = training.problem, training.fit, training.held_out_blocks
     surrogate, is_last = training.surrogate, blocks == blocks.max()
-    if recipe.process:
+    if pipeline.process:
         others = blocks.masked_fill(is_last, -1)
-        surrogate = with_process(surrogate, recipe.process, problem, fit, others)
+        surrogate = with_process(surrogate, pipeline.process, problem, fit, others)
     rows = is_last.nonzero()[-VALIDATION_STEPS:, 0]
-    correction = moving_points(recipe, problem, surrogate, problem.examples, rows.numpy())
+    correction = moving_points(pipeline, problem, surrogate, problem.examples, rows.numpy())
     chunks = (
         (chunk, surrogate.calibrated(fit.held_out(rows[chunk])))
         for chunk in row_chunks(len(rows), surrogate.shape.width, 2**19)

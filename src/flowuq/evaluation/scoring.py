@@ -25,7 +25,7 @@ from flowuq.inference.results import OutputLayout, ResultsFile
 from flowuq.models.reduced import reduce
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.sampling import stratified_indices
-from flowuq.training.recipe import Recipe, TrainingResult
+from flowuq.training.pipeline import Pipeline, TrainingResult
 
 VALIDATION_VALUES = 2**21
 FLOOR_MODES = 40
@@ -42,13 +42,13 @@ class Evaluation:
     observations: pd.DataFrame | None
 
 
-def validation_metrics(recipe: Recipe, training: TrainingResult) -> dict[str, float]:
+def validation_metrics(pipeline: Pipeline, training: TrainingResult) -> dict[str, float]:
     """Scores on held-out training blocks: the ones to tune by."""
     rows = (training.held_out_blocks >= 0).nonzero()[:, 0]
     if not len(rows):
         return {}
-    if recipe.sensors.moving:
-        scores = moving.validation_scores(recipe, training)
+    if pipeline.sensors.moving:
+        scores = moving.validation_scores(pipeline, training)
     else:
         scores = _held_out_scores(training, rows)
     summary = scores.summary() | _by_area(scores, training.surrogate.shape)
@@ -67,21 +67,23 @@ def _held_out_scores(training: TrainingResult, rows: torch.Tensor) -> Scores:
     return scores
 
 
-def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Path) -> Evaluation:
+def evaluate(
+    pipeline: Pipeline, training: TrainingResult, test: Snapshots, path: Path
+) -> Evaluation:
     """Predict the test data into the NetCDF file `path`, and score it."""
     surrogate, problem = training.surrogate, training.problem
-    examples = _every(recipe.task.examples(test, training.sensors), recipe.task.test_stride())
+    examples = _every(pipeline.task.examples(test, training.sensors), pipeline.task.test_stride())
     series, noise = with_test_noise(examples.series, problem)
     checked, rows = surrogate.checked(series, noise), examples.asked
     outside, correction, observed = checked.outside[rows], None, None
-    if recipe.sensors.moving:
+    if pipeline.sensors.moving:
         correction = moving.moving_points(
-            recipe, problem, surrogate, examples, np.arange(len(rows))
+            pipeline, problem, surrogate, examples, np.arange(len(rows))
         )
         observed = moving.as_table(correction.observations, examples)
     scores = Scores(surrogate.row_scaling.centre)
     extras = list(_extra_scores(problem, test))
-    baselines = Baselines(problem, recipe.trainer, examples)
+    baselines = Baselines(problem, pipeline.trainer, examples)
     spectra = Spectra(examples, surrogate.row_scaling)
     time = None if series.time is None else series.time[rows.numpy()]
     results = ResultsFile(path, surrogate.shape, len(rows), time, 0.95, 0)
@@ -104,7 +106,7 @@ def evaluate(recipe: Recipe, training: TrainingResult, test: Snapshots, path: Pa
         metrics |= extra.metrics()
     metrics["outside_training"] = float(outside.float().mean())
     metrics |= _by_area(scores, surrogate.shape) | _by_variable(scores, surrogate.shape)
-    metrics |= recipe.task.extra_metrics(results.dataset(), test)
+    metrics |= pipeline.task.extra_metrics(results.dataset(), test)
     others = baselines.scores()
     if CLIMATOLOGY in others:
         metrics["rel_l2_anomaly"] = metrics["rmse"] / others[CLIMATOLOGY]["rmse"]

@@ -17,11 +17,11 @@ from flowuq.errors import FlowUQError
 from flowuq.evaluation.scoring import Evaluation, evaluate, validation_metrics
 from flowuq.experiment.tracking import Tracker
 from flowuq.files.run_folder import building
-from flowuq.training.recipe import Recipe, TrainingResult
+from flowuq.training.pipeline import Pipeline, TrainingResult
 
 
 @dataclass(frozen=True)
-class Experiment(Recipe):
+class Experiment(Pipeline):
     dataset: Source
     overwrite: bool
 

@@ -49,7 +49,7 @@ class TrainingResult:
 
 
 @dataclass(frozen=True)
-class Recipe(Settings):
+class Pipeline(Settings):
     """Everything that decides what is learnt from given data."""
 
     task: Task
