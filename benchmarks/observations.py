@@ -113,11 +113,12 @@ def moving() -> None:
 
 
 def density() -> None:
-    """Error and coverage from one observation a step to a third of the field, exact and noisy."""
+    """Error and coverage in the last 60 steps, from one observation a step to a third of all."""
     print_row("case", "1", "1, noisy", "100", "100, noisy", "a third", "a third, noisy")
     for name in MOVING:
         training, test = CASES[name].split()
         model, cells = flowuq.fit(training, sensors=0), []
+        test = replace(test, values=test.values[-60:], time=test.time[-60:])
         noisy = 0.5 * float(model.target_scaling.unit[0])
         for count, noise in itertools.product((1, 100, test.layout.size // 3), (0, noisy)):
             found = scores(model, training, test, observations=observed(test, count, noise)[0])
