@@ -124,7 +124,9 @@ class Watch:
         spans = torch.cat([self.residuals, new]).unfold(0, SPAN, 1)
         counts, squares = spans.isfinite().sum(2), spans.square().nansum(2)
         is_noisy = self.verdict.noise > self.declared
-        usual = self.monitor.mean_square.where(~is_noisy, 1)
+        # Noise is steadier than the flow, whose residuals come in bursts.
+        own = self.monitor.resolution
+        usual = 1 + (self.monitor.mean_square - 1) * own / (own + self.verdict.noise)
         too_large = squares > usual * (1.5 * counts + 5 * (2 * counts).sqrt())
         too_small = is_noisy & (counts == SPAN) & (squares < SPAN / 5)
         one_sided = (spans.nansum(2).square() > 20 * usual * counts) & (not self.verdict.is_fault)
@@ -177,9 +179,10 @@ class Watch:
             is_fault=bool((lasting > harmless.clamp(min=lasting.max() / 100)).any()),
             is_unsettled=is_unsettled and bool((noise - declared > harmless).any()),
         )
-        self.due = max(self.age + 1, round(1.42 * self.age))
+        is_final = count == EVIDENCE and not self.verdict.is_fault
+        self.due = NEVER if is_final else self.age + max(1, count // 2)
         if is_unsettled:
-            self.due = min(self.due, self.settled_at)
+            self.due = min(self.due, self.settled_at, 2 * self.age)
 
 
 @dataclass(frozen=True, eq=False)
