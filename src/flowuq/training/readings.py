@@ -6,6 +6,7 @@ from flowuq.datamodules.problem import Problem
 from flowuq.models.base import ConditioningPredictor, Predictor
 from flowuq.models.linear.gp import longest_history
 from flowuq.numerics.sampling import stratified_indices
+from flowuq.uncertainty.digits import rounding_variance
 from flowuq.uncertainty.gaussian import MOST_ROWS
 from flowuq.uncertainty.monitor import MOST_LAGS, Monitor, monitored_lags
 from flowuq.uncertainty.windows import WindowModel
@@ -43,4 +44,6 @@ def monitor(problem: Problem, predictor: Predictor) -> Monitor | None:
     rows = (problem.depth >= (lags if problem.in_time else 1)).nonzero()[-MONITORED_ROWS:, 0]
     inputs = problem.inputs(lags, rows, problem.generator("monitor"))
     unread = torch.arange(lags) >= inputs.depth[:, None]
-    return Monitor.fit(inputs.windows.masked_fill(unread[..., None], torch.nan))
+    scaling = problem.reading_scaling
+    rounding = rounding_variance(scaling(problem.examples.series.readings[-MOST_ROWS:]), scaling)
+    return Monitor.fit(inputs.windows.masked_fill(unread[..., None], torch.nan), rounding)

@@ -28,3 +28,8 @@ def last_digit(readings: Tensor, scaling: Scaling) -> Tensor:
     digits = ((last / first).amin(-2, keepdim=True) * first).where(is_known, 0)
     found = decimals.maximum(digits) / scaling.unit
     return found.where(found < 0.5, 0)
+
+
+def rounding_variance(readings: Tensor, scaling: Scaling) -> Tensor:
+    """(sensors,): what rounding adds to (rows, sensors) readings."""
+    return last_digit(readings, scaling).square().mean(0) / 12

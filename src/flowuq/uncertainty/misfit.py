@@ -12,6 +12,8 @@ from flowuq.uncertainty.monitor import Monitor
 
 ITERATIONS = 8
 SMOOTH_STEPS = 4.0
+CLEAR_OFFSET = 30
+"""Times the variance that the flow leaves to an offset: the constant part is then over 3σ."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ class Misfit:
         # Twice the gain in log-likelihood is χ² with under one degree of freedom for each sensor.
         sensors, gain = len(white), 2 * (fit - plain_fit) / float(self.monitor.mean_square.mean())
         # The flow's own slow changes last too, so a fault must stand out from them and from noise.
-        stands_out = lasting > rest.maximum(4 * self.monitor.resolution)
+        stands_out = lasting > rest.maximum(CLEAR_OFFSET * self.monitor.offset_resolution)
         return lasting * stands_out * (gain > 10 + sensors + 2 * math.sqrt(sensors))
 
     @cached_property

@@ -33,21 +33,23 @@ class Monitor:
     """A residual that training never came near."""
     mean_square: Tensor
     """(sensors,): of `SPAN` residuals in a row, at its largest in training, or 1."""
+    rounding: Tensor
+    """(sensors,): the variance that rounding added to the training readings."""
     orbit: Orbit | None
 
     @classmethod
-    def fit(cls, windows: Tensor) -> "Monitor":
+    def fit(cls, windows: Tensor, rounding: Tensor) -> "Monitor":
         """`windows` are in order of time. The Gaussian is fitted to those without gaps."""
         whole = windows[windows.sum((1, 2)).isfinite()]
         exact = windows.new_zeros(windows.shape[2])
-        plain = cls(Gaussian.fit(whole.flatten(1)), LEAST_OUTLIER, exact + 1, None)
+        plain = cls(Gaussian.fit(whole.flatten(1)), LEAST_OUTLIER, exact + 1, rounding, None)
         residuals = plain.newest(windows, exact)
         # New rows have residuals of about unit size. These show how unevenly they come.
         residuals /= residuals.square().mean().sqrt().clamp(0.5, 1)
         squares = residuals.square().unfold(0, min(SPAN, len(windows)), 1).mean(2)
         outlier = max(LEAST_OUTLIER, 2 * float(residuals.abs().max()))
         orbit = Orbit.fit(whole) if len(whole) == len(windows) else None
-        return cls(plain.usual, outlier, squares.amax(0).clamp(min=1), orbit)
+        return cls(plain.usual, outlier, squares.amax(0).clamp(min=1), rounding, orbit)
 
     @property
     def lags(self) -> int:
@@ -57,6 +59,13 @@ class Monitor:
     def resolution(self) -> Tensor:
         """(sensors,): the variance of an exact reading, given the others of its window."""
         return self.mean_square / self.usual.power(-1).diag().view(self.lags, -1).mean(0)
+
+    @cached_property
+    def offset_resolution(self) -> Tensor:
+        """(sensors,): the variance of a sensor's offset, as estimated from one window."""
+        sensors = len(self.mean_square)
+        precision = self.usual.power(-1).view(self.lags, sensors, self.lags, sensors)
+        return self.mean_square / precision.sum((0, 2)).diag()
 
     def residuals(self, window: Tensor, noise: Tensor) -> Tensor:
         """(lags, sensors): those of every reading of one window, under this noise variance."""

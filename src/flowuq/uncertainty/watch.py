@@ -7,20 +7,18 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Scaling
-from flowuq.uncertainty.digits import last_digit
+from flowuq.uncertainty.digits import last_digit, rounding_variance
 from flowuq.uncertainty.misfit import Misfit
 from flowuq.uncertainty.monitor import SPAN, Monitor
+from flowuq.uncertainty.verdict import Verdict
 
 EVIDENCE = 256
 """The most steps that the noise is estimated from."""
 SETTLING = 12
 """It takes this many steps to tell new noise from a fault."""
 LONGEST_SPIKE = 2
-MARGIN, ROUNDING_MARGIN, LASTING_MARGIN = 1.3, 2.0, 8.0
-"""On an estimated variance. Predictions feel noise more in some states than in others, and history
-averages away less of an error that recurs with the value, or that lasts."""
-FAINT = 1e-6
-"""A smaller variance is allowed for, but flags nothing: simulations have such blemishes."""
+DIGIT_STEPS = 4
+"""Rounding can spoil the bands before any residual shows it, so the first digits are looked at."""
 NEVER = 2**62
 
 
@@ -44,22 +42,6 @@ class Findings:
         return cls(declared.repeat(len(steps), 1), steps.new_ones(len(steps)), no, no.any(1), never)
 
 
-@dataclass(frozen=True, eq=False)
-class Verdict:
-    """What the sensors' errors are taken to be, until the next event."""
-
-    noise: Tensor
-    """(sensors,): the likeliest variance."""
-    margin: float
-    is_rounded: Tensor
-    is_fault: bool = False
-    is_unsettled: bool = False
-
-    @classmethod
-    def clean(cls, declared: Tensor) -> "Verdict":
-        return cls(declared, 1.0, torch.zeros_like(declared, dtype=torch.bool))
-
-
 class Watch:
     """The state of one record. Each step's findings rest on the steps up to it alone.
 
@@ -77,8 +59,8 @@ class Watch:
         """How many steps earlier it may have begun, and the noise until then."""
         self.settled_at = 0
         """The age from which noise can be told from a fault."""
-        self.spikes = 0
-        """Steps in a row that have had an outlier."""
+        self.seen = self.spikes = 0
+        """Steps so far, and steps in a row that have had an outlier."""
 
     def scan(self, steps: Tensor, depth: Tensor, start: int) -> Findings:
         """Judge (steps, sensors) standardised readings from `start` on. `depth` is (steps,)."""
@@ -89,6 +71,9 @@ class Watch:
             windows = record.windows(ends)
             new = self.monitor.newest(windows, self.verdict.noise)
             is_peak, has_shifted = (new.abs() > self.monitor.outlier).any(1), self._shifted(new)
+            if 0 <= (last := DIGIT_STEPS - 1 - self.seen) < len(new):
+                first = record.steps[step - self.seen :][:DIGIT_STEPS]
+                has_shifted[last] |= self._rounding(first).any()
             is_event = is_peak | has_shifted
             is_event[-1] |= self.age + len(new) == self.due
             if quiet := int(is_event.int().argmax()) if is_event.any() else len(new):
@@ -104,6 +89,7 @@ class Watch:
                 reach = 2
             done = slice(step, step := step + max(1, quiet))
             self._record(found, done, record)
+            self.seen += done.stop - done.start
         return found
 
     def _record(self, found: Findings, done: slice, record: "_Record") -> None:
@@ -149,7 +135,8 @@ class Watch:
     def _begin(self, depth: int, is_sudden: bool) -> None:
         # A run's first steps are too few to show a misfit, so it may have been there all along.
         is_early = depth < self.monitor.lags
-        self.head_start = depth - 1 if is_early else self.spikes + 1 if is_sudden else SPAN
+        earlier = depth - 1 if is_early else self.spikes + 1 if is_sudden else SPAN
+        self.head_start = min(earlier, self.seen)
         self.age, self.before = 0, self.verdict.noise
         self.settled_at = max(SETTLING - self.head_start, SETTLING // 2 * is_early)
 
@@ -160,29 +147,25 @@ class Watch:
         windows = record.windows(torch.arange(step, step - max(1, count - lags // 2), -lags))
         misfit = Misfit(self.monitor, windows, count, self.before, declared)
         is_unsettled = self.age < self.settled_at
-        lasting = 0 * declared if is_unsettled else misfit.lasting
+        since = record.steps[step + 1 - count : step + 1]
+        white = misfit.white.maximum(self._rounding(since))
+        lasting = None if is_unsettled else misfit.lasting
         self.residuals = self.residuals * math.nan
-        if not ((misfit.white > declared).any() or lasting.any()):
+        if white.equal(declared) and (lasting is None or not lasting.any()):
             self.verdict, self.due = Verdict.clean(declared), NEVER
             return
-        digit = last_digit(record.steps[step + 1 - count : step + 1], self.scaling).square()
-        noise, rounding = misfit.white.maximum(digit.mean(0) / 12), digit.amax(0)
-        is_rounded, harmless = (
-            (rounding > 0) & (noise - declared <= rounding),
-            rounding.clamp(min=FAINT),
-        )
-        margin = LASTING_MARGIN if lasting.any() else ROUNDING_MARGIN if is_rounded.any() else 1
-        self.verdict = Verdict(
-            noise.maximum(declared + lasting),
-            margin * (MARGIN + 2 / math.sqrt(count)),
-            is_rounded,
-            is_fault=bool((lasting > harmless.clamp(min=lasting.max() / 100)).any()),
-            is_unsettled=is_unsettled and bool((noise - declared > harmless).any()),
-        )
+        digit = last_digit(since, self.scaling).amax(0)
+        self.verdict = Verdict.of(declared, white, lasting, digit, count)
         is_final = count == EVIDENCE and not self.verdict.is_fault
         self.due = NEVER if is_final else self.age + max(1, count // 2)
         if is_unsettled:
             self.due = min(self.due, self.settled_at, 2 * self.age)
+
+    def _rounding(self, steps: Tensor) -> Tensor:
+        """(sensors,): the variance of rounding that is new since training, if any of it matters."""
+        variance = rounding_variance(steps, self.scaling) * (len(steps) >= DIGIT_STEPS)
+        variance = variance.where(variance > 4 * self.monitor.rounding, 0)
+        return variance * (variance > self.declared + self.monitor.resolution / 50).any()
 
 
 @dataclass(frozen=True, eq=False)
