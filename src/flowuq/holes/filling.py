@@ -1,6 +1,6 @@
 """From snapshots with holes to whole ones with bands."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +36,7 @@ def fill(
     *,
     level: float | None = 0.95,
     time_dim: int | str | None = None,
+    coords: Sequence[str | int] | None = None,
     trajectories: int | str | None = None,
     missing: Missing = None,
     seed: int = 0,
@@ -47,7 +48,9 @@ def fill(
     stays NaN. `level` is the probability between `lower` and `upper`; None leaves both out. With
     `out`, the result is written to that NetCDF file and returned lazily.
     """
-    snapshots = from_xarray(data, time_dim, trajectories=trajectories, missing=missing)
+    snapshots = from_xarray(
+        data, time_dim, coords=coords, trajectories=trajectories, missing=missing
+    )
     return fill_snapshots(snapshots, level, seed, None if out is None else Path(out))
 
 

@@ -43,9 +43,14 @@ class Filler:
         stencil = self.tiling.stencil(tile, design, record.reach)
         prior = self.prior(stencil)
         moments = None if filled is None else Moments.of(record, filled, stencil, prior)
+        seen = np.isfinite(record.anomalies[tile]).sum(1)
+        # Where points are mostly missing, the windows tell little but the earlier estimates.
+        scarcity = max(1, len(record.slots) / 2 / max(np.quantile(seen, 0.2), 1))
 
         def estimate(rows: np.ndarray, prior_windows: float) -> Conditioned:
-            precision, count = moments.precision(prior_windows) if moments else (inverse(prior), 0)
+            precision, count = (
+                moments.precision(prior_windows * scarcity) if moments else (inverse(prior), 0)
+            )
             parts = []
             for chunk in row_chunks(len(rows), len(precision), WINDOW_VALUES):
                 slots, own = record.slots[rows[chunk]], None
@@ -54,7 +59,11 @@ class Filler:
                     own[~moments.counted[rows[chunk]]] = 0
                 windows = windows_of(record.anomalies, stencil, slots)
                 parts.append(condition(precision, windows, len(tile), own))
-            return Conditioned(*map(np.concatenate, zip(*parts, strict=True)))
+            mean, variance, unrest = map(np.concatenate, zip(*parts, strict=True))
+            if moments:
+                # Estimates lack the part that neighbours cannot tell, so only values showed it.
+                variance *= count / (seen + prior_windows)
+            return Conditioned(mean, variance, unrest)
 
         return estimate
 

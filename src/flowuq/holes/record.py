@@ -36,6 +36,8 @@ class Record:
     """(points,)."""
     unit: np.ndarray
     """(points,); zero for a variable that never changes."""
+    by_point: bool
+    """Whether points have enough values for a mean and a variance of their own."""
 
     @classmethod
     def of(
@@ -43,7 +45,7 @@ class Record:
     ) -> "Record":
         """Nothing here depends on the values that (rows, points) `hidden` marks in `rows`.
 
-        A variable has one unit, since a point's own would be noisy for the frames that it missed.
+        A variable starts with one unit, since a point's own depends on the frames that it missed.
         """
         slots, (count, points) = _slots(snapshots), snapshots.values.shape
         anomalies = allocate((points, slots[-1] + REACH + 1), np.dtype(np.float32))
@@ -56,33 +58,36 @@ class Record:
             values -= centre[chunk]
             anomalies[chunk], squares[chunk] = np.nan, np.nansum(values**2, 0)
             anomalies[chunk, slots] = values.T
-        unit = np.empty(points)
+        unit, by_point = np.empty(points), count >= FEWEST_ROWS_BY_POINT and seen.mean() >= 2
         for own in map(snapshots.layout.columns, range(len(snapshots.layout.variables))):
-            if count < FEWEST_ROWS_BY_POINT:
-                shift = np.average(centre[own], weights=seen[own]) - centre[own]
-                variance = (squares[own] + seen[own] * shift**2).sum() / seen[own].sum()
-            else:
-                variance = squares[own].sum() / max((seen[own] - 1).sum(), 1)
-            unit[own] = std = np.sqrt(variance)
-            anomalies[own] /= std or 1
-            if count >= FEWEST_ROWS_BY_POINT:
+            if by_point:
+                unit[own] = std = np.sqrt(squares[own].sum() / max((seen[own] - 1).sum(), 1))
+                anomalies[own] /= std or 1
                 shift = std * _missed_means(anomalies[own], places[own], seen[own], count)
+            else:
+                shift = np.average(centre[own], weights=seen[own]) - centre[own]
+                unit[own] = std = np.sqrt(
+                    (squares[own].sum() + seen[own] @ shift**2) / seen[own].sum()
+                )
+                anomalies[own] /= std or 1
             anomalies[own] -= shift[:, None] / (std or 1)
             centre[own] += shift
-        return cls(anomalies, slots, centre, unit)
+        return cls(anomalies, slots, centre, unit, by_point)
 
     def restandardise(self, filled: np.ndarray, variable: np.ndarray) -> None:
         """Give each point the mean and the variance that it has in `filled`. Changes both."""
-        if len(self.slots) < FEWEST_ROWS_BY_POINT:
+        if not self.by_point:
             return
-        shift, variance = np.empty((2, len(filled)))
+        shift, variance, seen = np.empty((3, len(filled)))
         chunks = list(row_chunks(len(filled), filled.shape[1], CACHED_VALUES))
         for chunk in chunks:
             values = filled[chunk][:, self.slots].astype(float)
             shift[chunk], variance[chunk] = values.mean(1), values.var(1, ddof=1)
+            seen[chunk] = np.isfinite(self.anomalies[chunk]).sum(1)
         variance *= self.unit**2
         usual = (np.bincount(variable, variance) / np.bincount(variable))[variable]
-        trust = (len(self.slots) - 1) / (len(self.slots) - 1 + VARIANCE_PRIOR_VALUES)
+        freedom = np.minimum(2 * seen, len(self.slots) - 1)
+        trust = freedom / (freedom + VARIANCE_PRIOR_VALUES)
         unit = np.sqrt((variance + LEAST_VARIANCE * usual) ** trust * usual ** (1 - trust))
         factor = np.divide(self.unit, unit, out=np.zeros_like(unit), where=unit > 0)
         for values, chunk in product((self.anomalies, filled), chunks):
