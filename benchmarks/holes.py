@@ -19,7 +19,7 @@ import flowuq
 
 # The share of the values that are holes, and the cells over which their pattern is smoothed.
 HOLES = {"jet": (0.2, 3), "weather": (0.5, 4)}
-DINEOF_RANKS = (5, 10, 20, 30, 45, 70, 100, 150)
+DINEOF_RANKS, DINEOF_STEPS = np.geomspace(2, 600, 24).astype(int), 8
 
 
 def record(name: str) -> xr.DataArray:
@@ -40,23 +40,18 @@ def error(mean: np.ndarray, truth: np.ndarray, holes: np.ndarray) -> float:
 
 
 def dineof(truth: np.ndarray, holes: np.ndarray) -> float:
-    """Beckers and Rixen's iterated truncated SVD. It takes its best rank by the true error."""
+    """Beckers and Rixen's iterated truncated SVD. It stops where the true error is least."""
     truth, holes = truth.reshape(len(truth), -1), holes.reshape(len(truth), -1)
     mean = np.nanmean(np.where(holes, np.nan, truth), 0)
-    anomalies, errors = np.where(holes, 0, truth - mean), [np.inf]
+    anomalies, errors = np.where(holes, 0, truth - mean), []
     generator, modes = np.random.default_rng(0), anomalies[:0].T
     for rank in DINEOF_RANKS:
         modes = np.c_[modes, generator.standard_normal((len(modes), rank - modes.shape[1]), "f4")]
-        for _ in range(100):
+        for _ in range(DINEOF_STEPS):
             # One step of subspace iteration from the last modes stands in for a whole SVD.
             modes = np.linalg.qr(anomalies.T @ (anomalies @ modes)).Q
-            change = ((anomalies @ modes) @ modes.T - anomalies) * holes
-            anomalies += change
-            if np.linalg.norm(change) < 1e-3 * np.linalg.norm(anomalies):
-                break
+            np.copyto(anomalies, (anomalies @ modes) @ modes.T, where=holes)
         errors.append(error(anomalies + mean, truth, holes))
-        if errors[-1] > errors[-2]:
-            break
     return min(errors)
 
 
