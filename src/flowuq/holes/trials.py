@@ -16,7 +16,7 @@ from flowuq.holes.record import FEWEST_ROWS_BY_POINT
 from flowuq.holes.stencils import DESIGNS, SMALL, Design
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.sampling import stratified_indices
-from flowuq.uncertainty.held_out import fit_tails
+from flowuq.uncertainty.held_out import fit_tails, size_quantile
 from flowuq.uncertainty.tails import Tails
 
 # Hiding stops once it takes this share of the known values and this many stretches of rows,
@@ -28,7 +28,7 @@ PRIOR_WINDOWS = (2.0, 15.0, 100.0)
 CHOOSING_TILES, CALIBRATING_TILES = 8, 64
 FEWEST_ERRORS, MOST_ERRORS = 20, 200_000
 # The powers of the variance and of the unrest that a Student's t would give, and their weight.
-USUAL_POWERS, POWERS_PRIOR_VALUES = np.array([0.5, 0.5]), 200
+USUAL_POWERS, POWERS_PRIOR_WINDOWS = np.array([0.5, 0.5]), 200
 # Errors this small, in standard deviations of a point, are the rounding of float32.
 LEAST_ERROR = 1e-6
 
@@ -85,6 +85,8 @@ class Bands:
     @classmethod
     def fit(cls, errors: np.ndarray, variance: np.ndarray, unrest: np.ndarray) -> "Bands":
         """By the likelihood of (trials,) errors under Student's t with four degrees of freedom."""
+        # The errors of one window go together, and share its unrest.
+        windows = len(np.unique(unrest))
         every = slice(None, None, math.ceil(len(errors) / MOST_ERRORS))
         sizes = np.log(np.abs(errors[every]) + LEAST_ERROR)
         logs = np.log([variance[every], unrest[every]])
@@ -93,14 +95,16 @@ class Bands:
         def loss(parameters: np.ndarray) -> float:
             scale = parameters[0] + parameters[1:] @ centred
             misfit = scale + 2.5 * np.logaddexp(0, 2 * (sizes - scale) - math.log(4))
-            prior = POWERS_PRIOR_VALUES * np.square(parameters[1:] - USUAL_POWERS).sum()
-            return (misfit.sum() + prior) / len(sizes)
+            prior = POWERS_PRIOR_WINDOWS * np.square(parameters[1:] - USUAL_POWERS).sum()
+            return misfit.mean() + prior / windows
 
         bounds = [(None, None), (0.25, 1), (0, 1)]
         powers = minimize(loss, [sizes.mean(), *USUAL_POWERS], bounds=bounds).x[1:]
         scores = np.exp(sizes - powers @ logs)
         usual = float(np.median(scores))
-        tails, factor = fit_tails(torch.from_numpy(scores / usual))
+        relative = torch.from_numpy(scores / usual)
+        # Few windows may well have missed the worst case.
+        tails, factor = fit_tails(relative, size_quantile(relative, 0.95 * (1 + 0.5 / windows)))
         return cls(factor * usual, tuple(powers.tolist()), tails)
 
     def std(self, variance: np.ndarray, unrest: np.ndarray) -> np.ndarray:
