@@ -51,9 +51,14 @@ class Sensors:
         return tuple("" if h in self.names else tables.split_unit(str(h))[1] for h in headings)
 
 
-def read_sensors(path: Path, layout: Layout) -> Sensors:
+def read_places(path: Path, layout: Layout) -> pd.DataFrame:
+    """A table with a column for each of the layout's axes."""
     expected = [*_NAME, *(name for axis in layout.axes for name in spellings(layout, axis))]
-    return locate(tables.read_table(Path(path), expected), layout, str(path))
+    return tables.read_table(Path(path), expected)
+
+
+def read_sensors(path: Path, layout: Layout) -> Sensors:
+    return locate(read_places(path, layout), layout, str(path))
 
 
 def write_sensors(path: Path, sensors: Sensors, layout: Layout) -> None:
@@ -68,11 +73,7 @@ def locate(table: pd.DataFrame, layout: Layout, origin: str) -> Sensors:
     table = tables.without_totals(table, origin)
     if table.empty:
         raise FlowUQError(f"{origin} lists no sensors. Give it at least one.")
-    positions = np.stack(
-        [_checked_coordinate(table, layout, axis, origin) for axis in layout.axes], axis=1
-    )
-    names = texts(table, tables.find_column(table, _NAME, origin))
-    variables = texts(table, tables.find_column(table, "variable", origin))
+    positions, names, variables = listed_places(table, layout, origin)
     placed: dict[int, str] = {}
     for row, position in enumerate(positions):
         where, name = tables.row_name(table, row, origin), names[row] or f"s{row}"
@@ -80,10 +81,10 @@ def locate(table: pd.DataFrame, layout: Layout, origin: str) -> Sensors:
             raise FlowUQError(f"{where}: the name {name} is taken. Give this sensor another.")
         readable = layout.variable_index == variable_named(layout, variables[row], where)
         column = int(np.where(readable, geometry.distances(layout, position), np.inf).argmin())
-        nearest = _spelled(layout, layout.positions[column])
+        nearest = spelled(layout, layout.positions[column])
         if not geometry.is_near(layout, position, column):
             raise FlowUQError(
-                f"{where}: sensor {name} at {_spelled(layout, position)} is outside the domain or "
+                f"{where}: sensor {name} at {spelled(layout, position)} is outside the domain or "
                 f"deep in a masked region; the nearest valid point is {nearest}. "
                 "Check its coordinates and their units."
             )
@@ -94,6 +95,15 @@ def locate(table: pd.DataFrame, layout: Layout, origin: str) -> Sensors:
             )
         placed[column] = name
     return Sensors(tuple(placed.values()), np.array(list(placed)))
+
+
+def listed_places(
+    table: pd.DataFrame, layout: Layout, origin: str
+) -> tuple[np.ndarray, list[str], list[str]]:
+    """The (rows, axes) positions in a table, and each row's name and variable, or ""."""
+    positions = np.stack([_checked_coordinate(table, layout, a, origin) for a in layout.axes], 1)
+    names, variables = (tables.find_column(table, each, origin) for each in (_NAME, "variable"))
+    return positions, texts(table, names), texts(table, variables)
 
 
 def spellings(layout: Layout, axis: str) -> tuple[str, ...]:
@@ -144,5 +154,5 @@ def variable_named(layout: Layout, name: str, where: str) -> int:
     return 0
 
 
-def _spelled(layout: Layout, position: np.ndarray) -> str:
+def spelled(layout: Layout, position: np.ndarray) -> str:
     return ", ".join(f"{axis}={at:g}" for axis, at in zip(layout.axes, position, strict=True))

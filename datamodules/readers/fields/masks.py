@@ -25,13 +25,17 @@ def read_mask(path: str | Path, layout: Layout) -> np.ndarray:
     beyond its edge are left out. A mask without them has the shape of one snapshot.
     """
     piece, mask = _open(path, layout)
-    ours = {_kind(layout.valid[axis]): axis for axis in layout.axes}
+    ours = {kind_of(layout.valid[axis]): axis for axis in layout.axes}
     located = [axis for axis in piece.axes if mask[axis].attrs.get("long_name") != "index"]
-    if located and len(located) == len(piece.axes) and {_kind(mask[a]) for a in located} <= {*ours}:
-        columns = [layout.axes.index(ours[_kind(mask[axis])]) for axis in piece.axes]
-        keep = _nearest(mask, piece.axes, layout.positions[:, columns])
+    if (
+        located
+        and len(located) == len(piece.axes)
+        and {kind_of(mask[a]) for a in located} <= {*ours}
+    ):
+        columns = [layout.axes.index(ours[kind_of(mask[axis])]) for axis in piece.axes]
+        keep = nearest_values(mask, piece.axes, layout.positions[:, columns])
     else:
-        keep = _by_shape(mask, layout, path)
+        keep = by_shape(mask, layout, path)
     if not keep.any():
         raise FlowUQError(f"{path} leaves no point. A mask is non-zero at the points to use.")
     note(f"{path} keeps {keep.sum():,} of {keep.size:,} points, those where it is not zero.")
@@ -74,12 +78,12 @@ def _masks(dataset: xr.Dataset, layout: Layout) -> list[str]:
     return [str(mask.name) for mask in masks]
 
 
-def _kind(coordinate: xr.DataArray) -> str:
+def kind_of(coordinate: xr.DataArray) -> str:
     return coordinates.compass(coordinate) or str(coordinate.name).casefold()
 
 
-def _nearest(mask: xr.DataArray, axes: tuple[str, ...], positions: np.ndarray) -> np.ndarray:
-    """The mask's value at each of `positions`, (points, axes)."""
+def nearest_values(mask: xr.DataArray, axes: tuple[str, ...], positions: np.ndarray) -> np.ndarray:
+    """The mask's value at each of `positions`, (points, axes); zero beyond its edge."""
     from scipy.spatial import KDTree
 
     def embedded(places: np.ndarray, names: list[str]) -> np.ndarray:
@@ -103,10 +107,10 @@ def _nearest(mask: xr.DataArray, axes: tuple[str, ...], positions: np.ndarray) -
         spacing = tree.query(tree.data, k=[ring if len(names) > 1 else 2])[0][:, 0]
         inside &= distance <= 0.75 * spacing[index]
         indices |= dict(zip(places[0].dims, np.unravel_index(index, places[0].shape), strict=True))
-    return inside & mask.values[tuple(indices[dim] for dim in mask.dims)]
+    return inside * mask.values[tuple(indices[dim] for dim in mask.dims)]
 
 
-def _by_shape(mask: xr.DataArray, layout: Layout, path: str | Path) -> np.ndarray:
+def by_shape(mask: xr.DataArray, layout: Layout, path: str | Path) -> np.ndarray:
     shape, values = layout.valid.shape[1:], mask.values
     if values.shape != shape:
         values = values.T

@@ -11,6 +11,7 @@ COMMANDS = {
     "train": "train a model and write a run folder",
     "sweep": "train many settings in parallel, or search for the best",
     "predict": "turn readings into fields with a trained model",
+    "quantities": "indices, regional means and point values of the field, with error bars",
     "fill": "fill the holes of a record, with error bars",
     "place": "choose where to put sensors",
     "inspect": "show what flowuq understands of a data file",

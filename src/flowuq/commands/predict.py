@@ -9,6 +9,22 @@ from flowuq.files.run_folder import training_files
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    add_input_options(parser)
+    parser.add_argument(
+        "-o",
+        "--out",
+        type=Path,
+        required=True,
+        help="the file to write: .nc, or .pvd or .vtu for VTK",
+    )
+    parser.add_argument("--cf", action="store_true", help="keep strictly to the CF conventions")
+    parser.add_argument(
+        "--samples", type=int, default=0, metavar="N", help="add N coherent fields for each row"
+    )
+    add_model_options(parser)
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="RUN", help="a run folder or a saved model")
     parser.add_argument(
         "readings",
@@ -23,23 +39,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="values measured anywhere: a table of time, the coordinates and value",
     )
     parser.add_argument(
-        "-o",
-        "--out",
-        type=Path,
-        required=True,
-        help="the file to write: .nc, or .pvd or .vtu for VTK",
-    )
-    parser.add_argument("--cf", action="store_true", help="keep strictly to the CF conventions")
-    parser.add_argument(
         "--noise",
         type=noise_option,
         metavar="STD",
         help="the readings' noise in their units, if you know it: 0.1, or a=0.1,b=20 by sensor",
     )
-    parser.add_argument(
-        "--samples", type=int, default=0, metavar="N", help="add N coherent fields for each row"
-    )
-    add_model_options(parser)
 
 
 def noise_option(text: str) -> float | dict[str, float]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from flowuq.datamodules.examples import Inputs
 from flowuq.uncertainty.calibration import Calibration
 from flowuq.uncertainty.gaussian import Gaussian
-from flowuq.uncertainty.process.model import Dynamics, ErrorProcess, LocalPart
+from flowuq.uncertainty.process.model import ErrorProcess
 from flowuq.uncertainty.windows import EXAMPLES, WindowModel
 
 Fields = dict[str, Any]
@@ -63,11 +63,8 @@ class CorrelatedCalibration(Calibration):
     """(rank, points), with unit columns."""
 
     def parted(self) -> tuple[Calibration, ErrorProcess]:
-        """The process has that correlation, no local part and no memory."""
         own = {name: getattr(self, name) for name in Calibration.__dataclass_fields__}
-        rank, points = self.correlation.shape
-        local = LocalPart(torch.zeros(points), torch.zeros(points, 1), 1.0)
-        return Calibration(**own), ErrorProcess(self.correlation.T, Dynamics.forgetful(rank), local)
+        return Calibration(**own), ErrorProcess.of_correlation(self.correlation)
 
 
 def migrated(path: str, fields: Fields) -> tuple[str, Fields]:

@@ -1,10 +1,12 @@
 """A trained, calibrated model that turns readings into fields."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+import pandas as pd
 import torch
 import xarray as xr
 from torch import Tensor
@@ -13,7 +15,9 @@ from flowuq.commands.console import note
 from flowuq.datamodules.clock import Clock
 from flowuq.datamodules.examples import OutsideTraining, Scaling, Series
 from flowuq.datamodules.offsets import window_offsets
+from flowuq.datamodules.readers.maps import MapsLike
 from flowuq.datamodules.readers.observations import ObservationsLike
+from flowuq.datamodules.readers.quantities import PointsLike, read_quantities
 from flowuq.errors import FlowUQError
 from flowuq.inference import storage
 from flowuq.inference.assimilation import Correction
@@ -22,7 +26,9 @@ from flowuq.inference.destination import results_for
 from flowuq.inference.given import NoiseLike, ReadingsLike, as_series, check_options
 from flowuq.inference.history import Checked, History
 from flowuq.inference.observing import prepared
+from flowuq.inference.quantities import quantity_table
 from flowuq.inference.results import OutputLayout
+from flowuq.inference.statistics import Statistic, sampled_statistic
 from flowuq.inference.stream import Stream
 from flowuq.models.base import Predictor
 from flowuq.models.climatology import ClimatologyPredictor
@@ -137,15 +143,61 @@ class Surrogate:
                 del prediction  # so that the next one takes its place in the processor's cache
             if correction:
                 results.annotate(correction.report())
-        checked.explain()
-        if (outside := checked.outside).any():
-            note(
-                f"{int(outside.sum())} of {len(outside)} rows are outside the training data, "
-                f"starting at row {int(outside.int().argmax()) + 1}, so their error bars may not "
-                "hold. Check the units, gain and offset of each sensor, which is which, and the "
-                "order and rate of the rows. The result marks them as outside_training."
-            )
+        _explain(checked)
         return results.dataset()
+
+    def quantities(
+        self,
+        readings: ReadingsLike | None = None,
+        weights: MapsLike | None = None,
+        window: int = 1,
+        *,
+        regions: MapsLike | None = None,
+        points: PointsLike | None = None,
+        observations: ObservationsLike | None = None,
+        level: float = 0.95,
+        noise: NoiseLike = None,
+    ) -> pd.DataFrame:
+        """A table of `time`, `quantity`, `mean`, `std`, `lower` and `upper`. No field is kept.
+
+        Each map of `weights` gives Σ w·field, each mask of `regions` the area-weighted mean, and
+        each row of `points` the interpolated value. All are means over `window` consecutive rows.
+        """
+        check_options(level)
+        asked = read_quantities(self.shape.layout, weights, regions, points)
+        with self._rows(readings, observations, noise) as rows:
+            return quantity_table(self, *rows, asked, window, level)
+
+    def statistic(
+        self,
+        readings: ReadingsLike | None,
+        function: Statistic,
+        samples: int = 200,
+        window: int | None = None,
+        *,
+        observations: ObservationsLike | None = None,
+        level: float = 0.95,
+        noise: NoiseLike = None,
+    ) -> xr.Dataset:
+        """`mean`, `std`, `lower` and `upper` of any `function` of the field, from samples.
+
+        It takes one sample as a `DataArray` over time and space, and returns a number or an array.
+        It gets all the rows, or each `window` of consecutive rows in turn.
+        """
+        check_options(level, samples)
+        with self._rows(readings, observations, noise) as rows:
+            return sampled_statistic(self, *rows, function, samples, window, level)
+
+    @contextmanager
+    def _rows(
+        self, readings: ReadingsLike | None, observations: ObservationsLike | None, noise: NoiseLike
+    ) -> Iterator[tuple[Checked, Correction | None]]:
+        """What to predict from. Afterwards, says what the checks made of it."""
+        series, correction = prepared(self, readings, observations, noise)
+        yield (checked := self.checked(series, noise)), correction
+        if correction:
+            correction.report()
+        _explain(checked)
 
     def stream(self, level: float | None = 0.95, noise: NoiseLike = None) -> Stream:
         """A function that takes one reading at a time and returns its field."""
@@ -229,6 +281,17 @@ class Surrogate:
         factor, horizon = remote.T
         return self.calibration(
             widened(raw, factor) if self.remoteness.unfamiliarity else raw, horizon
+        )
+
+
+def _explain(checked: Checked) -> None:
+    checked.explain()
+    if (outside := checked.outside).any():
+        note(
+            f"{int(outside.sum())} of {len(outside)} rows are outside the training data, "
+            f"starting at row {int(outside.int().argmax()) + 1}, so their error bars may not "
+            "hold. Check the units, gain and offset of each sensor, which is which, and the "
+            "order and rate of the rows. Predicted fields mark them as outside_training."
         )
 
 

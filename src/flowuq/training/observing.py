@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from flowuq.datamodules.clock import Clock
@@ -11,9 +12,11 @@ from flowuq.datamodules.times import time_step
 from flowuq.inference.surrogate import Surrogate
 from flowuq.models.base import Fit
 from flowuq.uncertainty.distribution import Distribution
+from flowuq.uncertainty.process.dynamics import fit_common_dynamics
 from flowuq.uncertainty.process.fitting import ProcessPlan
+from flowuq.uncertainty.process.model import Dynamics, ErrorProcess
 
-FEWEST_ROWS = 4
+FEWEST_ROWS, MOST_READINGS = 4, 2**14
 
 
 def with_process(
@@ -39,6 +42,8 @@ def with_process(
     process = plan.for_problem(problem)(
         problem, predicted, blocks if is_held_out else problem.blocks
     )
+    if problem.snapshots.probes and problem.examples.asked.diff().median() > 1:
+        process = _at_rate_of_readings(process, problem)
     if not is_held_out or problem.examples.steps is not None or series.time is None:
         return replace(surrogate, process=process)
     noise, snapshots = problem.noise, problem.snapshots
@@ -50,4 +55,18 @@ def with_process(
         process=process,
         clock=Clock(series.time[-1:], time_step(series.time)),
         observation_noise=tuple(usual_noise.tolist()),
+    )
+
+
+def _at_rate_of_readings(process: ErrorProcess, problem: Problem) -> ErrorProcess:
+    """No errors are known between slow snapshots, so they are taken to move as the readings do."""
+    readings = problem.readings[-MOST_READINGS:].nan_to_num()
+    depth = problem.examples.series[-MOST_READINGS:].depth
+    common, each = (
+        fit_common_dynamics(readings, depth),
+        torch.eye(process.patterns.shape[1]).double(),
+    )
+    parts = (torch.kron(each, part.contiguous()) for part in (common.transition, common.loading))
+    return replace(
+        process, dynamics=Dynamics(*parts), local=replace(process.local, dynamics=common)
     )

@@ -99,7 +99,14 @@ class ErrorProcess:
     largest_error: float = float("inf")
     """A |z| beyond this is taken for a fault of the observation."""
     usual_std: Tensor | None = None
-    """(points,): the mean std of the held-out predictions, standardised."""
+    """(points,): the mean std of the held-out predictions, standardised. None if not fitted."""
+
+    @classmethod
+    def of_correlation(cls, factor: Tensor) -> "ErrorProcess":
+        """From a (rank, points) factor with unit columns: no local part, and no memory."""
+        rank, points = factor.shape
+        local = LocalPart(torch.zeros(points), torch.arange(float(points))[:, None], 1.0)
+        return cls(factor.T, Dynamics.forgetful(rank), local)
 
     @cached_property
     def patterns(self) -> Tensor:
