@@ -68,7 +68,7 @@ def test_a_convected_field_is_filled_with_bands_that_hold():
     np.testing.assert_array_equal(filled["std"] > 0, holes)
 
 
-@pytest.mark.parametrize("shape", [(150, 40), (60, 3, 4, 5), (20, 10, 10), (3, 14, 14)])
+@pytest.mark.parametrize("shape", [(150, 40), (60, 5, 5, 6), (20, 10, 10), (3, 14, 14)])
 def test_lines_volumes_and_short_records(shape):
     truth, holes = smooth_noise(shape, 2), blobs(shape)
     holes &= ~holes.all(0)
