@@ -241,7 +241,7 @@ def test_grib(tmp_path, starts, leads, runs):
         ("wing.cgns", b"\x89HDF\r\n\x1a\n\0", "CGNS .* ParaView"),
         ("B00001.im7", b"\0\0", r"DaVis .*\.vc7"),
         ("era5.nc", b"PK\3\4\0", "ZIP .* Unpack"),
-        ("u.csv.gz", gzip.compress(b"x,u"), "archive.* Unpack"),
+        ("u.csv.gz", gzip.compress(b"x,u", mtime=0), "archive.* Unpack"),
         ("sst.nc", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         ("u.bin", bytes(64), "binary file in no format"),
         (

@@ -115,6 +115,13 @@ def test_a_spike_counts_as_missing(model, row, value, capsys):
     assert np.abs(field["mean"].values - TRUTH.values).max() < 1e-3
 
 
+def test_spikes_on_one_sensor_after_another_are_no_noise(model):
+    spiked = EXACT.copy()
+    for row in range(20, 26):
+        spiked.iloc[row, row % 3] += 2
+    assert error(model.predict(spiked)) < 1e-3
+
+
 def test_a_spike_that_shows_only_later_leaves_the_history(model):
     spiked = EXACT.to_numpy().copy()
     spiked[0, 0] += 0.05

@@ -60,7 +60,9 @@ class Watch:
         self.settled_at = 0
         """The age from which noise can be told from a fault."""
         self.seen = self.spikes = 0
-        """Steps so far, and steps in a row that have had an outlier."""
+        """Steps so far, and steps in a row with outliers on one sensor or on several at once."""
+        self.last_spike: int | None = None
+        """The sensor, if the latest step with outliers had just one."""
 
     def scan(self, steps: Tensor, depth: Tensor, start: int) -> Findings:
         """Judge (steps, sensors) standardised readings from `start` on. `depth` is (steps,)."""
@@ -79,7 +81,7 @@ class Watch:
             if quiet := int(is_event.int().argmax()) if is_event.any() else len(new):
                 self.spikes, reach = 0, min(2 * quiet + 1, 1024)
                 self._accept(new[:quiet])
-            elif is_peak[0] and self.spikes < LONGEST_SPIKE and self.age + 1 < self.due:
+            elif is_peak[0] and self.spikes < LONGEST_SPIKE:
                 self._drop_outliers(record, step, found)
                 reach = 2
             else:
@@ -120,7 +122,7 @@ class Watch:
 
     def _drop_outliers(self, record: "_Record", step: int, found: Findings) -> None:
         """Drop the worst readings until the newest fit. A single new one leaves the step sound."""
-        window, lags = record.windows(torch.tensor([step]))[0], []
+        window, dropped = record.windows(torch.tensor([step]))[0], []
         while True:
             residuals = self.monitor.residuals(window, self.verdict.noise)
             if (sizes := residuals.abs().nan_to_num())[0].max() <= self.monitor.outlier:
@@ -128,9 +130,13 @@ class Watch:
             lag, sensor = divmod(int(sizes.argmax()), window.shape[1])
             window[lag, sensor] = record.steps[step - lag, sensor] = math.nan
             found.dropped_at[step - lag, sensor] = step
-            lags.append(lag)
-        found.unfit[step], self.spikes = lags != [0], self.spikes + 1
+            dropped.append((lag, sensor))
+        spike = dropped[0][1] if [lag for lag, _ in dropped] == [0] else None
+        is_unrelated = None not in (spike, self.last_spike) and spike != self.last_spike
+        self.spikes, self.last_spike = 1 if is_unrelated else self.spikes + 1, spike
+        found.unfit[step] = spike is None
         self._accept(residuals[:1])
+        self.due = max(self.due, self.age + 1)
 
     def _begin(self, depth: int, is_sudden: bool) -> None:
         # A run's first steps are too few to show a misfit, so it may have been there all along.
