@@ -1,5 +1,8 @@
 """What a surrogate learns of its sensors, beside its predictor."""
 
+from dataclasses import replace
+
+import numpy as np
 import torch
 
 from flowuq.datamodules.problem import Problem
@@ -24,7 +27,7 @@ def window_lags(problem: Problem, predictor: Predictor) -> int:
 def window_model(problem: Problem, predictor: Predictor) -> WindowModel | None:
     if not problem.sensors.names or isinstance(predictor, ConditioningPredictor):
         return None
-    lags = window_lags(problem, predictor)
+    lags, problem = window_lags(problem, predictor), _at_every_sample(problem)
     rows = (problem.depth >= lags).nonzero()[:, 0]
     rows = rows[stratified_indices(len(rows), MOST_ROWS)]
     return WindowModel.fit(problem.inputs(lags, rows, problem.generator("windows")))
@@ -34,7 +37,7 @@ def monitor(problem: Problem, predictor: Predictor) -> Monitor | None:
     """None for a predictor with its own likelihood, which expects more than training showed."""
     if not problem.sensors.names or isinstance(predictor, ConditioningPredictor):
         return None
-    problem = problem.without_future()
+    problem = _at_every_sample(problem).without_future()
     lags = min(
         window_lags(problem, predictor), problem.lags, monitored_lags(len(problem.sensors.names))
     )
@@ -47,3 +50,11 @@ def monitor(problem: Problem, predictor: Predictor) -> Monitor | None:
     scaling = problem.reading_scaling
     rounding = rounding_variance(scaling(problem.examples.series.readings[-MOST_ROWS:]), scaling)
     return Monitor.fit(inputs.windows.masked_fill(unread[..., None], torch.nan), rounding)
+
+
+def _at_every_sample(problem: Problem) -> Problem:
+    """For its inputs alone: fast probes have windows between the snapshots too."""
+    if not problem.snapshots.probes:
+        return problem
+    rows = np.arange(len(problem.examples.series))
+    return replace(problem, examples=replace(problem.examples, rows=rows))
