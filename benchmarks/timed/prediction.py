@@ -1,9 +1,11 @@
 """Fields from readings, with the model loaded."""
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from cases import CASES
 from peers import Shred, shred_fields
 from synthetic import meandering_street
@@ -30,10 +32,13 @@ def _compared(name: str, training: Snapshots) -> Iterator[Ratio]:
     model = flowuq.fit(training, sensors)
     known = sensor_readings(training, locate(sensors, training.layout, "sensors"))
     readings = np.resize(known, (ROWS, known.shape[1]))
+    # The record repeats, and a trajectory column says where, so that no seam looks like a fault.
+    table = pd.DataFrame(readings, columns=list(model.sensor_names))
+    table["trajectory"] = np.arange(ROWS) // len(known)
     shreds = (Shred(compress=compress, epochs=1) for compress in (True, False))
     engines = {shred.name: shred.train(training.values, known) for shred in shreds}
     ours, with_bounds, *theirs = race(
-        *(partial(model.predict, readings, level) for level in (None, 0.95)),
+        *(partial(model.predict, table, level) for level in (None, 0.95)),
         *(partial(shred_fields, engine, readings) for engine in engines.values()),
         rounds=9,
     )
@@ -41,9 +46,9 @@ def _compared(name: str, training: Snapshots) -> Iterator[Ratio]:
         yield Ratio(f"{name}: mean and std of {ROWS:,} rows", ours, f"{label}, mean alone", taken)
     yield Ratio(f"{name}: the same and both bounds", with_bounds, "the faster", min(theirs), None)
 
-    stream, window = model.stream(), readings[: Shred.lags]
+    stream, window, rows = model.stream(), readings[: Shred.lags], itertools.cycle(known)
     ours, *theirs = race(
-        partial(stream, readings[0]),
+        lambda: stream(next(rows)),
         *(partial(shred_fields, engine, window) for engine in engines.values()),
         rounds=200,
     )
