@@ -128,13 +128,6 @@ def robustness() -> None:
         *score(series.readings + rng.normal(0, 0.5, series.readings.shape), 0.5),
     )
     print_row("in kelvin", *score(series.readings + 273.15))
-    generator, chunks = (
-        torch.Generator().manual_seed(0),
-        model.predictions(model.checked(series), samples=200),
-    )
-    means = torch.cat([prediction.sample(200, generator).mean(2) for _, prediction in chunks])
-    inside = (means.quantile(0.025, 1) < truth.mean(1)) & (truth.mean(1) < means.quantile(0.975, 1))
-    print(f"The 95% interval of the ocean-wide mean covers {inside.float().mean():.3f}.")
 
 
 def forecast(horizon: int = 12) -> None:

@@ -22,10 +22,13 @@ dataset:          # for every dataset, beside its own keys
 process:
   with_sensors:
     rank: 48            # patterns
+    earlier: 1.5        # past steps kept in their state; a fraction keeps the leading patterns
     regions: [1, 12]    # correlations fade beyond one of this many regions; a trial picks the number
+    drift: 0.2          # if the field has a trend: a lasting regional bias, in error variances
     trial_blocks: 1     # the held-out blocks that it is calibrated on
     trial_steps: 16     # and the length of each trial
-  without_sensors: {rank: 160, regions: [1, 4, 12, 32], trial_blocks: 2, trial_steps: 64}
+  without_sensors:
+    {rank: 160, earlier: 0.3, regions: [1, 4, 12, 32], drift: 0.2, trial_blocks: 2, trial_steps: 64}
 
 calibrate: true   # fit the error bars to the errors on held-out blocks
 seed: 0

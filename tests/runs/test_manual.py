@@ -39,6 +39,10 @@ def test_the_python_examples(tmp_path, monkeypatch):
     for code in blocks("docs/python-api.md", "python") + blocks("docs/error-bars.md", "python"):
         exec(code, names)
     xr.testing.assert_allclose(names["field"]["mean"], names["flow"][150:], atol=1e-3)
+    for code in blocks("docs/quantities.md", "python"):
+        exec(code, names)
+    truth = names["flow"][150:].var("time") / 2
+    xr.testing.assert_allclose(names["energy"]["mean"], truth, atol=1e-3)
     exec(blocks("docs/observations.md", "python")[0], names)
     assert abs(names["field"]["mean"] - names["flow"]).max() < 0.01
     assert abs(names["latest"]["mean"] - names["flow"][-1]).max() < 1e-3
@@ -94,6 +98,8 @@ def users_files(tmp_path, monkeypatch, make_flow):
     pd.DataFrame(10.0, range(3), [f"s{n}" for n in range(10)]).to_csv("readings.csv", index=False)
     for name in ("drifters.csv", "buoy.csv"):
         flow[:3, 4, 4].to_dataframe().to_csv(name)
+    (flow[0] > 10).to_netcdf("masks.nc")
+    Path("probes.csv").write_text("x,y\n1.5,0.1\n")
     np.savetxt("wing.dat", naca_coordinates("4412"))
     polars = pd.read_csv(PAPER_TABLE)
     polars[polars["airfoil"].isin(polars["airfoil"].unique()[::25])].to_csv(

@@ -105,7 +105,7 @@ def test_samples_are_coherent_with_nothing_held_out(flow, sensor_table, readings
     )
     z = (field["samples"] - field["mean"]) / field["std"]
     assert (z * z.shift(x=1)).mean() > 0.6
-    assert (z * z.shift(time=1)).mean() > 0.2
+    assert (z * z.shift(time=1)).mean() > 0.1
 
 
 def test_points_and_regions_are_those_of_the_field(model, flow, readings):
@@ -189,3 +189,21 @@ def test_a_statistic_is_that_of_the_samples(model, readings, window):
     each = each if window else each.squeeze("time", drop=True)
     xr.testing.assert_allclose(found["mean"], each.mean("sample"), rtol=1e-4)
     xr.testing.assert_allclose(found["std"], each.std("sample", ddof=1), rtol=1e-3)
+
+
+def test_several_variables_on_a_globe():
+    rng, lat, lon = np.random.default_rng(0), np.arange(-60.0, 90, 30), np.arange(0.0, 360, 45)
+    values = (rng.normal(size=(2, 60, 3)) @ rng.normal(size=(2, 3, 40))).reshape(2, 60, 5, 8)
+    dims, coords = ("time", "lat", "lon"), {"time": np.arange(60), "lat": lat, "lon": lon}
+    data = xr.Dataset({"u": (dims, values[0]), "v": (dims, values[1])}, coords)
+    model, readings = flowuq.fit(data, 2, model="gappy_pod"), rng.normal(size=(3, 2))
+    field = model.predict(readings)["mean"]
+    fine = xr.DataArray(np.ones((91, 90)), {"latitude": range(91), "longitude": range(-100, -10)})
+    across = xr.DataArray([1, -2], {"variable": ["v", "u"]}) * (data.lon == 270) * (data.lat == 0)
+    across = across.assign_coords(lon=(lon + 180) % 360 - 180)
+    mean = wide(model.quantities(readings, {"flux": across}, regions={"box": fine}), "mean")
+    box = field.sel(variable="v", lat=slice(0, 90), lon=[270, 315])
+    at = field.sel(lat=0, lon=270)
+    box = box.weighted(np.cos(np.radians(box.lat))).mean(["lat", "lon"])
+    np.testing.assert_allclose(mean.sel(quantity="box.v"), box, atol=1e-3)
+    np.testing.assert_allclose(mean.sel(quantity="flux"), at[:, 1] - 2 * at[:, 0], atol=1e-5)

@@ -133,7 +133,7 @@ def test_dynamics_recover_a_damped_rotation():
     series = [rng.standard_normal(2)]
     for _ in range(3999):
         series.append(turn @ series[-1] + (1 - damping**2) ** 0.5 * rng.standard_normal(2))
-    fitted = fit_dynamics(torch.tensor(np.array(series))[None], torch.arange(4000) % 800 + 1)
+    fitted = fit_dynamics(torch.tensor(np.array(series))[None], torch.arange(4000) % 800 + 1, 0.3)
     for lag in 0, 1, 4:
         found = fitted.loading @ fitted.transition.matrix_power(lag) @ fitted.loading.T
         np.testing.assert_allclose(found, np.linalg.matrix_power(turn, lag), atol=0.06)

@@ -112,7 +112,22 @@ class Assimilation:
             rows, prediction, scale = self.waiting.popleft()
             shift, factor, posterior = map(torch.stack, zip(*self.updates[:count], strict=True))
             del self.updates[:count]
-            yield rows, _updated(prediction, shift.mul_(scale), factor, posterior)
+            if prediction.coherence:
+                coherence = replace(
+                    prediction.coherence, posterior=self._with_drift(posterior, factor)
+                )
+                prediction = replace(prediction, coherence=coherence)
+            yield rows, _updated(prediction, shift.mul_(scale), factor)
+
+    def _with_drift(self, posterior: Tensor, factor: Tensor) -> Tensor:
+        """Each region's lasting bias narrows as the bands there do, by (rows, points) `factor`."""
+        if (drift := self.smoother.process.drift) is None:
+            return posterior
+        bells = drift.float().square()
+        left = factor.square() @ bells / bells.sum(0).clamp(min=1e-30)
+        return torch.stack(
+            [torch.block_diag(p, s.diag()) for p, s in zip(posterior, left, strict=True)]
+        )
 
     def _of_errors(self, seen: Observations, mean: Tensor, std: Tensor) -> Observations:
         """The same observations as ones of z = (field − mean) / std, without gross errors.
@@ -129,9 +144,7 @@ class Assimilation:
         return replace(seen, weights=weights, value=miss, variance=variance)[believed]
 
 
-def _updated(
-    prediction: Distribution, shift: Tensor, factor: Tensor, posterior: Tensor
-) -> Distribution:
+def _updated(prediction: Distribution, shift: Tensor, factor: Tensor) -> Distribution:
     """Moved by `shift` and narrowed by `factor`, both (rows, points)."""
     mean, factor = prediction.mean[:, None], factor[:, None]
     loc = mean + shift[:, None]
@@ -141,5 +154,4 @@ def _updated(
         scale=prediction.scale * factor,
         spread=None if prediction.spread is None else prediction.spread * factor,
         coefficients=None,
-        coherence=prediction.coherence and replace(prediction.coherence, posterior=posterior),
     )

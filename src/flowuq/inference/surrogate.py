@@ -255,7 +255,7 @@ class Surrogate:
                     among_all = slice(first + chunk.start, first + chunk.stop)
                     prediction = self.calibrated(parts(chunk), remote[stretch][chunk])
                     if self.process:
-                        coherence = Coherence(self.process, moves[among_all])
+                        coherence = Coherence(self.process.with_drift, moves[among_all])
                         prediction = replace(prediction, coherence=coherence)
                     yield among_all, doubt.added_to(prediction) if doubt else prediction
 

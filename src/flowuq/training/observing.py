@@ -63,7 +63,7 @@ def _at_rate_of_readings(process: ErrorProcess, problem: Problem) -> ErrorProces
     readings = problem.readings[-MOST_READINGS:].nan_to_num()
     depth = problem.examples.series[-MOST_READINGS:].depth
     common, each = (
-        fit_common_dynamics(readings, depth),
+        fit_common_dynamics(readings, depth, 1),
         torch.eye(process.patterns.shape[1]).double(),
     )
     parts = (torch.kron(each, part.contiguous()) for part in (common.transition, common.loading))

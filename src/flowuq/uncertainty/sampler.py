@@ -7,6 +7,7 @@ from torch import Tensor
 
 from flowuq.uncertainty.process.model import Dynamics
 from flowuq.uncertainty.process.simulation import Simulation, Walk
+from flowuq.uncertainty.tails import Tails
 
 if TYPE_CHECKING:
     from flowuq.uncertainty.distribution import Distribution
@@ -27,7 +28,7 @@ class Sampler:
 
     def __call__(self, prediction: "Distribution") -> Tensor:
         """(rows, count, points)."""
-        loc, scale, tails = prediction.loc, prediction.scale, prediction.tails
+        loc, scale = prediction.loc, prediction.scale
         if prediction.is_mixture:
             uniform = torch.special.ndtr(self._persistent("component", prediction, 1))
             picks = (uniform > prediction.weights.cumsum(1)[:, None, :-1]).sum(2)
@@ -36,24 +37,27 @@ class Sampler:
         if prediction.draw_scores is not None:
             scores = prediction.draw_scores(self.count, self.generator)
             return prediction.realised(loc.addcmul(scale, scores))
-        z = self._errors(prediction).to(loc.dtype)
+        z, tails = self._errors(prediction)
         if (factor := prediction.known_factor) is not None:
             rest = (1 - (factor.norm(dim=1, keepdim=True) / scale).square()).clamp(min=0)
             normal = self._persistent("factor", prediction, factor.shape[1]).to(loc.dtype)
             z = rest.sqrt() * z + normal @ factor / scale
         return prediction.realised(loc.addcmul(scale, tails.from_normal(z)))
 
-    def _errors(self, prediction: "Distribution") -> Tensor:
-        if (coherence := prediction.coherence) is None:
-            return self._persistent("points", prediction, prediction.loc.shape[2])
-        self.simulation = self.simulation or Simulation(coherence.process, self.count, self.seed)
-        return self.simulation(coherence)
+    def _errors(self, prediction: "Distribution") -> tuple[Tensor, Tails]:
+        """(rows, count, points) values of unit variance, and the tails that they still lack."""
+        coherence, loc, tails = prediction.coherence, prediction.loc, prediction.tails
+        if coherence is None:
+            return self._persistent("points", prediction, loc.shape[2]).to(loc.dtype), tails
+        if self.simulation is None:
+            self.simulation = Simulation(coherence.process, tails, self.count, self.seed)
+        return self.simulation(coherence).to(loc.dtype), self.simulation.lacking
 
     def _persistent(self, name: str, prediction: "Distribution", width: int) -> Tensor:
         """(rows, count, width) standard normal values. Without a process, each row's are new."""
         coherence, rows = prediction.coherence, len(prediction.loc)
         if name not in self.walks:
             dynamics = coherence.process.persistence if coherence else Dynamics.forgetful()
-            self.walks[name] = Walk(dynamics, self.count * width, self.seed + 2 + len(self.walks))
+            self.walks[name] = Walk(dynamics, self.count * width, self.seed + 3 + len(self.walks))
         moves = coherence.moves if coherence else torch.zeros(rows, dtype=torch.long)
         return self.walks[name](moves).view(rows, self.count, width)

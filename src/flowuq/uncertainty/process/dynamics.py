@@ -1,12 +1,14 @@
 """How the patterns' coefficients move: a vector autoregression, and a slow part beside it."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from flowuq.uncertainty.process.model import Dynamics
 
-# Shares of the patterns, from the first, that get a second lag and a slow part.
-SECOND_LAG, SLOW = 0.3, 0.6
+# The share of the patterns, from the first, that get a slow part.
+SLOW = 0.6
 # The slow part forgets over this many stretches, and holds at most this share of the variance.
 SLOW_STRETCHES, MOST_SLOW = 2.5, 0.5
 SHORTEST_STRETCH = 4
@@ -15,17 +17,19 @@ SETTLING_STEPS, MOST_GROWTH = 32, 1.5
 LEAST_DECAY = 0.05
 
 
-def fit_dynamics(coefficients: Tensor, depth: Tensor, second_lag: float = SECOND_LAG) -> Dynamics:
+def fit_dynamics(coefficients: Tensor, depth: Tensor, earlier: float) -> Dynamics:
     """From (windows, rows, rank) coefficients, whose windows are copies of one record.
 
-    `depth` is (rows,): each row's place, from 1, in its stretch of consecutive steps.
+    `depth` is (rows,): each row's place, from 1, in its stretch of consecutive steps. The state
+    holds `earlier` × rank coefficients from before the present step, the latest and leading first.
     """
     coefficients, rank = coefficients.double(), coefficients.shape[2]
     stretch = (depth == 1).cumsum(0) - 1
     lengths = stretch.bincount()
     if lengths.max() < SHORTEST_STRETCH:
         return Dynamics.forgetful(rank)
-    fast = _autoregression(coefficients, (depth > 2).nonzero()[:, 0], round(second_lag * rank))
+    lagged = min(round(earlier * rank), int(lengths.max()) // SHORTEST_STRETCH * rank)
+    fast = _autoregression(coefficients, depth, lagged)
 
     # The slow part holds what the means of whole stretches do, unless the rest foresees it.
     count = round(SLOW * rank)
@@ -45,21 +49,23 @@ def fit_dynamics(coefficients: Tensor, depth: Tensor, second_lag: float = SECOND
     )
 
 
-def fit_common_dynamics(series: Tensor, depth: Tensor) -> Dynamics:
+def fit_common_dynamics(series: Tensor, depth: Tensor, earlier: int) -> Dynamics:
     """Of rank one and unit variance, for all the columns of (rows, columns) `series` alike."""
     if not (size := series.square().mean().sqrt()) > 1e-12:
         return Dynamics.forgetful()
-    found = fit_dynamics(series.T[..., None] / (size * series.shape[1] ** 0.5), depth, 1.0)
+    found = fit_dynamics(series.T[..., None] / (size * series.shape[1] ** 0.5), depth, earlier)
     return Dynamics(found.transition, found.loading / found.loading.norm())
 
 
-def _autoregression(coefficients: Tensor, rows: Tensor, lagged: int) -> Dynamics:
-    """Of the state (a[t], the first `lagged` of a[t − 1]), fitted to reach `rows`."""
+def _autoregression(coefficients: Tensor, depth: Tensor, lagged: int) -> Dynamics:
+    """Of the state (a[t], a[t − 1], …), cut off `lagged` entries after a[t]."""
     rank = coefficients.shape[2]
+    order = 1 + math.ceil(lagged / rank)
+    rows = (depth > order).nonzero()[:, 0]
 
     def states(at: Tensor) -> Tensor:
-        both = coefficients[:, at], coefficients[:, at - 1, :lagged]
-        return torch.cat(both, 2).flatten(0, 1) / len(at) ** 0.5
+        lags = [coefficients[:, at - lag, : rank + lagged - lag * rank] for lag in range(order)]
+        return torch.cat(lags, 2)[..., : rank + lagged].flatten(0, 1) / len(at) ** 0.5
 
     before, after = states(rows - 1), states(rows)
     identity = torch.eye(rank + lagged, dtype=torch.float64)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from flowuq.datamodules.problem import Problem
@@ -13,6 +14,7 @@ from flowuq.numerics.sampling import stratified_indices
 from flowuq.schema.settings import Settings
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.process.dynamics import fit_dynamics
+from flowuq.uncertainty.process.lasting import passing_heaviness, regional_biases, trend_evidence
 from flowuq.uncertainty.process.local import Leftover
 from flowuq.uncertainty.process.model import Dynamics, ErrorProcess
 from flowuq.uncertainty.process.patterns import Windows, leading_coefficients, regressed
@@ -30,7 +32,9 @@ GROSS_MARGIN, LEAST_GROSS = 1.5, 6.0
 @dataclass(frozen=True)
 class ProcessFit(Settings):
     rank: PositiveInt
+    earlier: Annotated[float, Field(ge=0, le=4)]
     regions: tuple[PositiveInt, ...]
+    drift: NonNegativeFloat
     trial_blocks: PositiveInt
     trial_steps: PositiveInt
 
@@ -53,7 +57,7 @@ class ProcessFit(Settings):
             windows = Windows.over(cell_places, regions)
             coefficients = leading_coefficients(cells, windows(cell_places), rank)
             return *regressed(record, windows, coefficients), fit_dynamics(
-                coefficients, record.depth
+                coefficients, record.depth, self.earlier
             )
 
         def without(block: Tensor, regions: int) -> _Fold:
@@ -74,11 +78,14 @@ class ProcessFit(Settings):
         ]
         share = float(np.mean([fold.leftover.share for fold in folds]))
         leftover = replace(folds[0].leftover, share=share)
+        bias = self.drift * trend_evidence(problem.targets.frames) if problem.in_time else 0.0
         largest = np.quantile(sample.errors.abs().nan_to_num().numpy(), 1 - 1e-4)
         return replace(
             _assembled(*fitted(whole, cells, regions), leftover, whole),
             narrowing=fit_narrowing(trials),
             largest_error=max(LEAST_GROSS, GROSS_MARGIN * float(largest)),
+            drift=regional_biases(whole, bias) if bias else None,
+            passing_heaviness=passing_heaviness(sample),
         )
 
 

@@ -13,6 +13,8 @@ from flowuq.uncertainty.process.record import ErrorRecord
 NEIGHBOUR_RANKS = (2, 3, 4, 7, 13)
 PAIRED_POINTS = 256
 POWERS = (0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
+# Earlier steps in the state of the local part. A smooth flow needs them for its steep spectrum.
+EARLIER = 3
 LEAST_SHARE = 1e-6
 # The least variance of a point, of the mean: one that was quiet in training need not stay so.
 QUIET = 0.1
@@ -38,7 +40,9 @@ class Leftover:
         residuals = (errors - errors @ basis @ basis.T) / freedom.sqrt()
         share = float(residuals.square().mean() / errors.square().mean().clamp(min=1e-12))
         in_space = _correlation(residuals, unseen.places, unseen.variable)
-        return cls(min(share, 1.0), *in_space, fit_common_dynamics(residuals, unseen.depth))
+        return cls(
+            min(share, 1.0), *in_space, fit_common_dynamics(residuals, unseen.depth, EARLIER)
+        )
 
     def split(
         self, patterns: Tensor, variance: Tensor, record: ErrorRecord

@@ -1,6 +1,7 @@
 """The linear-Gaussian model of standardised errors."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -96,10 +97,14 @@ class ErrorProcess:
     dynamics: Dynamics
     local: LocalPart
     narrowing: Narrowing = Narrowing()
-    largest_error: float = float("inf")
+    largest_error: float = math.inf
     """A |z| beyond this is taken for a fault of the observation."""
     usual_std: Tensor | None = None
     """(points,): the mean std of the held-out predictions, standardised. None if not fitted."""
+    drift: Tensor | None = None
+    """(points, regions): more patterns, whose coefficients never change. See `with_drift`."""
+    passing_heaviness: float = math.inf
+    """Tails heavier than this are a size that is misjudged at each point, and stays so."""
 
     @classmethod
     def of_correlation(cls, factor: Tensor) -> "ErrorProcess":
@@ -123,6 +128,17 @@ class ErrorProcess:
         loading = root.double() @ self.dynamics.loading
         covariance = (loading @ loading.T).float()
         return (self.patterns @ covariance).mul_(self.patterns).sum(1) + self.local.std.square()
+
+    @cached_property
+    def with_drift(self) -> "ErrorProcess":
+        """With the drift among its patterns, as samples need it. The filter leaves it out."""
+        if self.drift is None:
+            return self
+        parts = self.dynamics.transition, self.dynamics.loading
+        still = torch.eye(self.drift.shape[1], dtype=torch.float64)
+        dynamics = Dynamics(*(torch.block_diag(part, still) for part in parts))
+        patterns = torch.cat([self.stored_patterns, self.drift], 1)
+        return replace(self, stored_patterns=patterns, dynamics=dynamics, drift=None)
 
     @cached_property
     def persistence(self) -> Dynamics:

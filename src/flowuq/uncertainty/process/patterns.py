@@ -38,10 +38,14 @@ class Windows:
         far = FAR_SHARE / len(self.centres) ** 0.5
         if far >= 1:
             return torch.ones(1, len(places))
-        squares = (-2 * (torch.cdist(self.centres, places) / self.width).square()).softmax(0)
-        # Far smaller values would make subnormal products, which processors handle slowly.
-        bells = (1 - far) * squares.clamp(min=1e-12)
+        bells = (1 - far) * self.shares(places)
         return torch.cat([torch.full((1, len(places)), far), bells]).sqrt()
+
+    def shares(self, places: Tensor) -> Tensor:
+        """(regions, points): a bell for each region. They sum to one at each point."""
+        bells = (-2 * (torch.cdist(self.centres, places) / self.width).square()).softmax(0)
+        # Far smaller values would make subnormal products, which processors handle slowly.
+        return bells.clamp_(min=1e-12)
 
 
 def leading_coefficients(cells: Tensor, windows: Tensor, rank: int) -> Tensor:

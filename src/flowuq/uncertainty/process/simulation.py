@@ -1,5 +1,6 @@
 """Draws of the error process, a few rows at a time. They do not depend on how rows are grouped."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -7,9 +8,12 @@ import torch
 from torch import Tensor
 
 from flowuq.uncertainty.process.model import Dynamics, ErrorProcess
+from flowuq.uncertainty.tails import Tails
 
 # Directions of the state that get less noise than this get none, which saves random numbers.
 LEAST_NOISE = 1e-9
+# The share of the patterns that get no lasting factor, and the largest variance of its log.
+LEADING_SHARE, MOST_LASTING = 0.25, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,22 +70,44 @@ def _leap(dynamics: Dynamics, steps: int) -> tuple[Tensor, Tensor]:
 
 
 class Simulation:
-    """`count` runs of a process, scaled to unit variance at every point."""
+    """`count` runs of a process, scaled to unit variance at every point.
 
-    def __init__(self, process: ErrorProcess, count: int, seed: int) -> None:
-        self.process, self.count = process, count
+    Part of the `tails` is a misjudged size of the errors. So in each run, the lesser patterns get a
+    factor that stays, and the local part a smooth field of them. That keeps the covariance, and
+    makes a variance over time as uncertain as that size is.
+    """
+
+    def __init__(self, process: ErrorProcess, tails: Tails, count: int, seed: int) -> None:
+        self.process, self.count, local = process, count, process.local
         self.patterns = Walk(process.dynamics, count, seed)
-        self.local = Walk(process.local.dynamics, len(process.patterns) * count, seed + 1)
+        self.local = Walk(local.dynamics, len(local.std) * count, seed + 1)
+        # A factor exp(N(−v, v)) on a share s of the variance gives that a variance of s²(e⁴ᵛ − 1).
+        leading = round(LEADING_SHARE * process.patterns.shape[1])
+        parts = torch.column_stack([process.patterns[:, leading:], local.std])
+        share = float((parts.square() / process.variance[:, None]).square().sum(1).mean()) + 1e-12
+        wanted = max(0.0, tails.heaviness**2 - process.passing_heaviness**2)
+        spread = min(math.log1p(math.expm1(4 * wanted) / share) / 4, MOST_LASTING)
+        reached = math.log1p(share * math.expm1(4 * spread)) / 4
+        self.lacking = Tails(math.sqrt(max(0.0, tails.heaviness**2 - reached)))
+        generator = torch.Generator().manual_seed(seed + 2)
+        white, normal = (
+            torch.randn(size, count, generator=generator) for size in process.patterns.shape
+        )
+        smooth = local.root.times(white).T if local.std.any() else white.T
+        sizes, self.pattern_sizes = (
+            (spread**0.5 * each - spread).exp_() for each in (smooth, normal)
+        )
+        self.local_std, self.pattern_sizes[:leading] = local.std * sizes, 1
 
     def __call__(self, coherence: Coherence) -> Tensor:
         """(rows, count, points)."""
         process, moves = self.process, coherence.moves
-        coefficients, variance = self.patterns(moves), process.variance
+        coefficients, variance = self.patterns(moves).mul_(self.pattern_sizes), process.variance
         if coherence.roots is not None:
             coefficients = coherence.roots @ coefficients
             variance = torch.stack([process.variance_under(r) for r in coherence.roots])[:, None]
         z = coefficients.mT @ process.patterns.T
         if process.local.std.any():
             white = self.local(moves).view(len(moves), -1, self.count).transpose(0, 1).flatten(1)
-            z.addcmul_(process.local.root.times(white).T.view_as(z), process.local.std)
+            z.addcmul_(process.local.root.times(white).T.view_as(z), self.local_std)
         return z.mul_(variance.rsqrt())
