@@ -32,8 +32,10 @@ def probes(flow):
 
 
 def test_every_probe_sample_gets_a_field(flow, probes):
-    model = flowuq.fit(flow[:700:EVERY], readings=probes[:700], model="gp", history=3, future=1)
-    field = model.predict(probes[700:])
+    model = flowuq.fit(
+        flow[:700:EVERY], readings=probes.iloc[:700], model="gp", history=3, future=1
+    )
+    field = model.predict(probes.iloc[700:])
     assert field.sizes["time"] == SAMPLES - 700
     assert abs(field["mean"] - flow)[3:-1].max() < 0.05
 
@@ -72,7 +74,7 @@ def test_a_forecast_leads_by_snapshots(flow):
     model = flowuq.fit(
         wave[:700:EVERY], readings=readings, model="gp", history=3, overrides=overrides
     )
-    forecast = model.predict(readings[800:820])["mean"][-1]
+    forecast = model.predict(readings.iloc[800:820])["mean"][-1]
     np.testing.assert_allclose(forecast, wave[[824, 829]], atol=0.01)
 
 
@@ -84,7 +86,7 @@ def test_regions_lean_on_their_own_probes():
 
     def error(regions):
         model = flowuq.make_model("gp", windows=[], regions=regions)
-        fitted = flowuq.fit(flow[15:315:EVERY], readings=probes[:315], model=model, history=11)
-        return (fitted.predict(probes[315:])["mean"] - flow).std()
+        fitted = flowuq.fit(flow[15:315:EVERY], readings=probes.iloc[:315], model=model, history=11)
+        return (fitted.predict(probes.iloc[315:])["mean"] - flow).std()
 
     assert error(regions=8) < 0.7 * error(regions=0)

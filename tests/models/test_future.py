@@ -74,7 +74,7 @@ def test_no_result_uses_more_later_readings_than_allowed(flow, readings, name, f
     model = flowuq.fit(flow[:TRAINING], SENSORS, model=name, future=future, overrides=overrides)
     changed = readings.copy()
     changed.iloc[50:] *= -1
-    before, after = (model.predict(each[:80]) for each in (readings, changed))
+    before, after = (model.predict(each.iloc[:80]) for each in (readings, changed))
     xr.testing.assert_allclose(
         before.isel(time=slice(50 - future)), after.isel(time=slice(50 - future))
     )
@@ -83,16 +83,18 @@ def test_no_result_uses_more_later_readings_than_allowed(flow, readings, name, f
 
 def test_readings_and_observations_share_the_future(model, flow, readings):
     seen = pd.DataFrame({"time": readings.index[:60], "x": 0.0, "value": flow[TRAINING:][:60, 0]})
-    changed = readings[:60].copy()
+    changed = readings.iloc[:60].copy()
     changed.iloc[30:] *= -1
-    before, after = (model.predict(each, observations=seen) for each in (readings[:60], changed))
+    before, after = (
+        model.predict(each, observations=seen) for each in (readings.iloc[:60], changed)
+    )
     xr.testing.assert_allclose(before["mean"][: 30 - DELAY], after["mean"][: 30 - DELAY])
 
 
 def test_a_stream_answers_at_once_from_the_readings_so_far(model, readings):
     stream = model.stream()
-    latest = [stream(row) for _, row in readings[:12].reset_index().iterrows()][-1]
-    xr.testing.assert_allclose(latest, model.predict(readings[:12]).isel(time=-1), atol=1e-5)
+    latest = [stream(row) for _, row in readings.iloc[:12].reset_index().iterrows()][-1]
+    xr.testing.assert_allclose(latest, model.predict(readings.iloc[:12]).isel(time=-1), atol=1e-5)
 
 
 def test_a_forecast_refuses_later_readings(flow):

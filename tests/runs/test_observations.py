@@ -22,7 +22,7 @@ SMALL = [
 @pytest.fixture(scope="module")
 def flow(make_flow):
     flow = make_flow(rows=260, roughness=0.5)
-    return flow + 0.03 * np.random.default_rng(1).standard_normal(flow.shape)
+    return flow.copy(data=flow + 0.03 * np.random.default_rng(1).standard_normal(flow.shape))
 
 
 @pytest.fixture(scope="module")

@@ -53,9 +53,9 @@ def test_a_dead_sensor_widens_the_bands_enough(case):
 
 def test_a_gap_changes_no_earlier_row(case):
     model, readings, _ = case
-    gappy = readings[:40].copy()
+    gappy = readings.iloc[:40].copy()
     gappy.iloc[30] = np.nan
-    whole, field = model.predict(readings[:40]), model.predict(gappy)
+    whole, field = model.predict(readings.iloc[:40]), model.predict(gappy)
     np.testing.assert_allclose(field["mean"][:30], whole["mean"][:30], rtol=1e-6)
     assert field["std"][30].mean() > 1.3 * whole["std"][30].mean()
 
@@ -78,7 +78,7 @@ def test_other_units_and_a_stuck_sensor_are_flagged(case, capsys):
 
 def test_a_stream_matches_the_batch(case):
     model, readings, _ = case
-    table = readings[:25].reset_index()
+    table = readings.iloc[:25].reset_index()
     table.loc[7, "c"] = np.nan
     batch, stream = model.predict(table), model.stream()
     for row, reading in table.iterrows():
