@@ -27,7 +27,7 @@ LISTED = "listed point"
 
 
 def each_variable(layout: Layout) -> list[tuple[str, int]]:
-    """What names no variable is taken of each: the ending of its name, and the variable's index."""
+    """For a map or point that names no variable: each one's ending for its name, and its index."""
     several = len(layout.variables) > 1
     return [(f".{name}" * several, index) for index, name in enumerate(layout.variables)]
 
@@ -44,8 +44,10 @@ def read_maps(
         raise FlowUQError(f"{origin} holds no maps. Give a file, a Dataset or a dict of arrays.")
     ours = {masks.kind_of(layout.valid[axis]): axis for axis in layout.axes}
     if isinstance(source, xr.Dataset):
-        source = source.set_coords([n for n, a in source.items() if masks.kind_of(a) in ours])
-        source = {name: array for name, array in source.items() if _is_map(array)}
+        # A map made from a coordinate keeps its attributes, so it may look like one.
+        lacking = ours.keys() - {masks.kind_of(each) for each in source.coords.values()}
+        source = source.set_coords([n for n, a in source.items() if masks.kind_of(a) in lacking])
+        source = {str(name): array for name, array in source.items() if _is_map(array)}
     found = []
     for name, array in source.items():
         if not isinstance(array, xr.DataArray):
@@ -71,7 +73,12 @@ def _opened(path: Path, layout: Layout) -> xr.Dataset:
     files = paths.data_files(path)[:1]
     if formats.format_of(files[0]) is formats.TEXT:
         table = tables.without_totals(sensors.read_places(path, layout), str(path))
-        positions, _, _ = sensors.listed_places(table, layout, str(path))
+        positions, _, variables = sensors.listed_places(table, layout, str(path))
+        if any(variables):
+            raise FlowUQError(
+                f"{path} has a variable column. To weigh variables apart, save a NetCDF file "
+                "with a variable dimension."
+            )
         axes = [tables.find_column(table, sensors.spellings(layout, a), "") for a in layout.axes]
         maps = {
             str(column): (LISTED, tables.numbers(table, column, str(path)))
@@ -118,11 +125,8 @@ class MapPlacer:
                 for ending, variable in each_variable(layout):
                     yield label + ending, values * (layout.variable_index == variable)
                 continue
-            total, one = (
-                np.zeros(layout.size),
-                one if "variable" in one.dims else one.expand_dims("variable"),
-            )
-            for own in one.transpose("variable", ...):
+            total = np.zeros(layout.size)
+            for own in one.transpose("variable", ...) if "variable" in one.dims else [one]:
                 variable = sensors.variable_named(layout, str(own["variable"].item()), where)
                 total += self._on_cells(own, where) * (layout.variable_index == variable)
             yield label, total
@@ -139,13 +143,8 @@ class MapPlacer:
         space = located | ({*array.dims} & {*self.layout.space})
         if not space or all(map(is_unnamed, array.dims)):
             return {*array.dims} - {"variable"}
-        if strange := [
-            d
-            for d in array.dims
-            if d not in space
-            and array.sizes[d] > 1
-            and coordinates.is_spatial_dimension(array, str(d))
-        ]:
+        others = (str(dim) for dim, size in array.sizes.items() if dim not in space and size > 1)
+        if strange := [dim for dim in others if coordinates.is_spatial_dimension(array, dim)]:
             raise FlowUQError(
                 f"{where} lies over {strange[0]}, but the data has "
                 f"{tables.listed(self.layout.axes)}. Use the data's coordinates."
@@ -155,24 +154,23 @@ class MapPlacer:
     def _on_cells(self, array: xr.DataArray, where: str) -> np.ndarray:
         """(points,): the values of a map over space alone, repeated for each variable."""
         layout, grid = self.layout, self._grid
-        if {*array.dims} <= {*grid.dims} or any(axis in array.coords for axis in layout.axes):
+        if {*array.dims} <= {*grid.dims}:
             # A map that lacks an axis of the grid is the same all along it.
             lacking = [d for d in grid.dims if d not in array.dims and d not in array.coords]
-            if {*array.dims} <= {*grid.dims}:
-                array = array.expand_dims({dim: grid[dim].values for dim in lacking})
+            array = array.expand_dims({dim: grid[dim].values for dim in lacking})
         located = [axis for axis in layout.axes if axis in array.coords]
         if not all(array[axis].variable.equals(grid[axis].variable) for axis in located):
             if len(located) < len(layout.axes):
                 absent = min({*layout.axes} - {*located})
                 raise FlowUQError(f"{where} has no coordinate {absent}. Add it.")
-            if self.any_grid and LISTED not in array.dims and min(array.shape, default=1) > 1:
+            has_cells = LISTED not in array.dims and all(array[axis].size > 1 for axis in located)
+            if self.any_grid and has_cells:
                 return masks.nearest_values(array, layout.axes, layout.positions)
             return self._matched(array, where)[layout.cells % grid.size]
         if {*array.dims} == {*grid.dims}:
             array = array.transpose(*grid.dims)
-        return masks.by_shape(
-            array if array.shape == grid.shape else array.squeeze(), layout, where
-        )
+        array = array if array.shape == grid.shape else array.squeeze()
+        return masks.by_shape(array, layout, where)
 
     def _matched(self, array: xr.DataArray, where: str) -> np.ndarray:
         """(cells,), from a map of some of the field's places, in any order."""

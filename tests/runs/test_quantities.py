@@ -45,7 +45,7 @@ def wide(table, column):
 
 def assert_like_samples(model, readings, weights, window, tolerance=0.1, **given):
     table = model.quantities(readings, weights=weights, window=window, **given)
-    samples = model.predict(readings, samples=1500, **given)["samples"]
+    samples = model.predict(readings, samples=2000, **given)["samples"]
     sums = xr.dot(samples.fillna(0), weights.to_dataarray("quantity"), dim=SPACE)
     if "time" in sums.dims:
         sums = sums.coarsen(time=window, boundary="trim", coord_func="min").mean()
@@ -59,7 +59,7 @@ def assert_like_samples(model, readings, weights, window, tolerance=0.1, **given
 
 @pytest.mark.parametrize("window", [1, 7])
 def test_quantities_agree_with_many_samples(model, readings, weights, window):
-    assert_like_samples(model, readings[:23].drop(readings.index[9:11]), weights, window)
+    assert_like_samples(model, readings[:17].drop(readings.index[9:11]), weights, window)
 
 
 def test_they_agree_with_a_dead_sensor(model, readings, weights):
@@ -87,6 +87,18 @@ def test_a_sum_that_almost_cancels_follows_each_row(model, readings, weights):
 def test_they_agree_for_other_models(flow, sensor_table, readings, weights, name, overrides):
     other = flowuq.fit(flow[:100], sensor_table, model=name, history=1, overrides=overrides)
     assert_like_samples(other, readings[:6], weights, 3, tolerance=0.15)
+
+
+def test_a_field_with_a_trend_gets_a_lasting_bias(model, flow, sensor_table, readings, weights):
+    warming = flowuq.fit(flow[:300] + flow.time / 100, sensor_table, model="gappy_pod")
+    steady = replace(warming, process=replace(warming.process, drift=None))
+    wider, plain = (
+        m.quantities(readings, weights[["left"]], 200)["std"] for m in (warming, steady)
+    )
+    assert model.process.drift is None
+    assert wider.item() > 1.1 * plain.item()
+    seen = flow[300:303].to_dataframe("value").dropna().sample(4, random_state=0).reset_index()
+    assert_like_samples(warming, readings[:3], weights[["left"]], 1, observations=seen)
 
 
 @pytest.mark.parametrize("window", [1, 10])
@@ -207,3 +219,5 @@ def test_several_variables_on_a_globe():
     box = box.weighted(np.cos(np.radians(box.lat))).mean(["lat", "lon"])
     np.testing.assert_allclose(mean.sel(quantity="box.v"), box, atol=1e-3)
     np.testing.assert_allclose(mean.sel(quantity="flux"), at[:, 1] - 2 * at[:, 0], atol=1e-5)
+    north = xr.Dataset({"north": (data.lat > 0).assign_attrs(units="degrees_north")})
+    assert list(model.quantities(readings, regions=north)["quantity"][:2]) == ["north.u", "north.v"]

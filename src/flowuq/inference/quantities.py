@@ -110,7 +110,7 @@ def _weights(asked: list[Quantity], points: int, steps: int, window: int) -> Any
 def _projection(
     surrogate: "Surrogate", weights: Any, first: Distribution, window: int
 ) -> Projection:
-    process, scaling = first.coherence and first.coherence.process, surrogate.row_scaling
+    process, scaling = first.coherence.process if first.coherence else None, surrogate.row_scaling
     if process is None:
         if first.draw_scores is None and first.correlation is None and surrogate.shape.width > 1:
             raise FlowUQError(

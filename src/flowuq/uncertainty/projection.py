@@ -137,7 +137,7 @@ class Projection:
         if (draw := prediction.draw_scores) is not None:
             batches = row_chunks(DRAWS, scale.numel(), DRAWN_VALUES)
             squares = (variance(scale * draw(b.stop - b.start, self.generator)) for b in batches)
-            return torch.zeros_like(prediction.std), (sum(squares) / DRAWS).sqrt()
+            return torch.zeros_like(prediction.std), (torch.stack([*squares]).sum(0) / DRAWS).sqrt()
         if factor is None and not prediction.is_mixture:
             return None
         apart = prediction.loc - prediction.mixed(prediction.loc)[:, None]

@@ -25,9 +25,11 @@ def trend_evidence(frames: Frames) -> float:
     if count < 4 * max(CHANCE_WAVES):
         return 0.0
     rows, some = stratified_indices(count, TREND_ROWS), stratified_indices(points, TREND_POINTS)
-    series = frames[:, some.numpy()][rows].nan_to_num()
-    waves = (torch.pi * (rows + 0.5) / count * torch.tensor([1, *CHANCE_WAVES])[:, None]).cos()
-    power = (waves @ (series - series.mean(0))).square()
+    series = torch.as_tensor(np.asarray(frames.values[:, some.numpy()]))[rows].double()
+    waves = (
+        (torch.pi * (rows + 0.5) / count * torch.tensor([1, *CHANCE_WAVES])[:, None]).cos().double()
+    )
+    power = (waves @ (series - series.nanmean(0)).nan_to_num()).square()
     ratio = float((power[0] / power[1:].mean(0)).nanmean().nan_to_num())
     return float(np.interp(ratio, [SOME_EVIDENCE, FULL_EVIDENCE], [0, 1]))
 
