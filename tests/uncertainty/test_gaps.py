@@ -133,3 +133,11 @@ def test_the_gap_factor_keeps_bands_when_sensors_drift_apart(make_flow, sensor_t
     readings = read_at(flow[360:], sensor_table[:2]).assign(b=np.nan)
     covered, without = (coverage(each.predict(readings), flow[360:]) for each in (model, plain))
     assert covered > without + 0.05
+
+
+def test_a_dead_sensor_widens_the_bands_of_a_very_short_record(make_flow, sensor_table, read_at):
+    flow = make_flow(30)
+    model = flowuq.fit(flow[:13], sensor_table, model="gp", history=1)
+    readings = read_at(flow[13:], sensor_table)
+    whole, dead = model.predict(readings), model.predict(readings.assign(b=np.nan))
+    assert dead["std"].mean() > whole["std"].mean()

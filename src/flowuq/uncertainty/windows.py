@@ -32,7 +32,8 @@ class WindowModel:
 
     @classmethod
     def fit(cls, inputs: Inputs) -> "WindowModel":
-        examples = inputs[stratified_indices(len(inputs), EXAMPLES)]
+        some = stratified_indices(len(inputs), EXAMPLES)
+        examples = inputs[some[torch.arange(EXAMPLES) % len(some)]]
         whole = cls(Gaussian.fit(inputs.windows.flatten(1)), examples, 1.0)
         return replace(whole, gap_factor=_gap_factor(whole, inputs.windows))
 
