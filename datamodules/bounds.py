@@ -35,13 +35,19 @@ def check_bounds(declared: DeclaredBounds, layout: Layout) -> None:
 
 
 def limits(
-    values: np.ndarray, layout: Layout, declared: DeclaredBounds, resting: float, near_zero: float
+    values: np.ndarray,
+    layout: Layout,
+    declared: DeclaredBounds,
+    resting: float,
+    near_zero: float,
+    runs: np.ndarray | None = None,
 ) -> np.ndarray:
     """(variables, 2): the floor and ceiling of (frames, points) `values`, infinite where open.
 
     A variable rests on its least or greatest value if the share `resting` of all has that value.
     One that is never negative has a floor at zero if it comes within `near_zero` standard
-    deviations of that.
+    deviations of that. `runs` is (frames,), if their parameters differ: a level that one run alone
+    rests on moves with the parameters, and is no bound.
     """
     given, found = _by_variable(declared, layout), []
     for index, name in enumerate(layout.variables):
@@ -49,7 +55,7 @@ def limits(
         if name in given:
             found.append(_checked(given[name], own, name))
         else:
-            found.append(found_limits(own, resting, near_zero))
+            found.append(found_limits(own, resting, near_zero, runs))
             if np.isfinite(found[-1]).any():
                 note(
                     f"Predictions of {name} keep within [{found[-1][0]:g}, {found[-1][1]:g}], as "
@@ -80,7 +86,9 @@ def _checked(declared: Limits, values: np.ndarray, name: str) -> tuple[float, fl
     return floor, ceiling
 
 
-def found_limits(values: np.ndarray, resting: float, near_zero: float) -> tuple[float, float]:
+def found_limits(
+    values: np.ndarray, resting: float, near_zero: float, runs: np.ndarray | None = None
+) -> tuple[float, float]:
     least, most = np.full((2, values.shape[1]), np.nan, dtype=values.dtype)
     for chunk in row_chunks(*values.shape):
         least = np.fmin(least, np.fmin.reduce(values[chunk]))
@@ -90,9 +98,14 @@ def found_limits(values: np.ndarray, resting: float, near_zero: float) -> tuple[
     if not (sample := sample[np.isfinite(sample)]).size:
         return -math.inf, math.inf
     floor, ceiling = np.nanmin(least), np.nanmax(most)
-    if not _rests_on(floor, sample, resting):
+
+    def is_shared(level: float) -> bool:
+        return runs is None or len(set(runs[[level in frame for frame in values]])) > 1
+
+    if not (_rests_on(floor, sample, resting) and is_shared(floor)):
         floor = 0 if 0 <= floor <= near_zero * sample.std(dtype=float) else -math.inf
-    return floor, ceiling if _rests_on(-ceiling, -sample, resting) else math.inf
+    has_ceiling = _rests_on(-ceiling, -sample, resting) and is_shared(ceiling)
+    return floor, ceiling if has_ceiling else math.inf
 
 
 def _rests_on(least: float, sample: np.ndarray, share: float) -> bool:

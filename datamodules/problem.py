@@ -20,7 +20,7 @@ from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.pod import decompose
 from flowuq.numerics.sampling import stratified_indices
 
-FEWEST_EXAMPLES = 10
+FEWEST_EXAMPLES, FEWEST_RUNS = 10, 4
 MOST_WINDOW_VALUES = 1024
 FILLING_POINTS, FILLING_MODES = 4096, 64
 
@@ -170,9 +170,9 @@ def pose(
 ) -> Problem:
     """`targets` are those of an earlier problem that differed only in its sensors."""
     rows, series = len(examples.index), examples.series
-    if rows < FEWEST_EXAMPLES:
+    if rows < (fewest := FEWEST_RUNS if examples.row_name == "trajectory" else FEWEST_EXAMPLES):
         raise FlowUQError(
-            f"There are {rows} training examples, and error bars need at least {FEWEST_EXAMPLES}. "
+            f"There are {rows} training examples, and error bars need at least {fewest}. "
             "Give more data, or lower split.test."
         )
     if future and examples.steps is not None and sensors.names:

@@ -1,9 +1,10 @@
 """Tables of parameters, and which run each row of a table is about."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path, PureWindowsPath
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,15 @@ from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.numerals import is_number
 from flowuq.errors import FlowUQError
 
+ParametersLike: TypeAlias = pd.DataFrame | pd.Series | Mapping[str, Any] | str | Path
+
 _FILE = ("file", "filename")
 _RUN = ("name", "case", "run", "trajectory", "id")
+
+
+def given_parameters(table: ParametersLike) -> pd.DataFrame:
+    """`read_parameters` of a file's name, or of anything that makes a table."""
+    return read_parameters(Path(table) if isinstance(table, str | Path) else pd.DataFrame(table))
 
 
 def read_parameters(source: Path | pd.DataFrame, files: Sequence[Path] = ()) -> pd.DataFrame:

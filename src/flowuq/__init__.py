@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from flowuq.api import datamodule, fit, make_model, place_sensors
     from flowuq.datamodules.sources.read import read, read_readings
     from flowuq.holes.filling import fill
+    from flowuq.inference.suggestions import suggest
     from flowuq.inference.surrogate import Surrogate, load
     from flowuq.polars.adapting import adapt
     from flowuq.polars.prediction import polar, pressures
@@ -27,6 +28,7 @@ __all__ = [
     "pressures",
     "read",
     "read_readings",
+    "suggest",
 ]
 
 # Imported on first use, so that `import flowuq` does not wait for PyTorch.
@@ -41,6 +43,7 @@ _HOMES = {
     "adapt": "flowuq.polars.adapting",
     "read": "flowuq.datamodules.sources.read",
     "read_readings": "flowuq.datamodules.sources.read",
+    "suggest": "flowuq.inference.suggestions",
     "Surrogate": "flowuq.inference.surrogate",
     "load": "flowuq.inference.surrogate",
 }

@@ -11,8 +11,9 @@ import xarray as xr
 
 from flowuq.datamodules.bounds import DeclaredBounds
 from flowuq.datamodules.fills import Missing
-from flowuq.datamodules.measured import with_measured
+from flowuq.datamodules.measured import with_measured, with_parameters
 from flowuq.datamodules.readers.fields import from_xarray
+from flowuq.datamodules.readers.parameters import ParametersLike, given_parameters
 from flowuq.datamodules.sensors import Sensors, locate, read_sensors
 from flowuq.datamodules.snapshots import FieldSettings, Snapshots, Source, Symmetries, Weights
 from flowuq.datamodules.sources.file import check_symmetries
@@ -31,8 +32,9 @@ SensorTable: TypeAlias = pd.DataFrame | Mapping[str, Sequence[Any]] | str | Path
 
 def fit(
     data: Data,
-    sensors: SensorTable | int = 10,
+    sensors: SensorTable | int | None = None,
     *,
+    parameters: ParametersLike | None = None,
     model: str | Model = "auto",
     noise: float | Mapping[str, float] = 0.0,
     history: int | None = None,
@@ -50,14 +52,21 @@ def fit(
 ) -> Surrogate:
     """Train on all of `data`, a field over time and space.
 
-    `sensors` is a table or CSV file with a column for each coordinate, or how many to place;
-    with 0, the model predicts from observations alone. A result uses at most `future` later steps.
+    `sensors` is a table or CSV file with a column for each coordinate, or how many to place,
+    10 by default; with 0, the model predicts from observations alone.
+    `parameters` has a row for each of the `trajectories`, or else for each snapshot as a steady
+    case. The model predicts from them alone, unless `sensors` are given too.
+    A result uses at most `future` later steps.
     `readings` is what the sensors really recorded, indexed by time. If it is faster than `data`,
     the model works at its rate.
     `model` is a name, or an object such as `make_model` gives. `noise` is the sensors' standard
     deviation in the data's units, one for all or by name. `overrides` are settings as `train.py`
     takes them, such as "task=forecast".
     """
+    if sensors is None:
+        sensors = 10 if parameters is None else 0
+    if parameters is not None and isinstance(sensors, int | np.integer) and not sensors:
+        overrides = ["task=trajectory", *overrides]
     values = {
         "sensors.count": sensors if isinstance(sensors, int | np.integer) else None,
         "sensors.history": history,
@@ -67,7 +76,7 @@ def fit(
     }
     pipeline = _pipeline(model, values, overrides)
     snapshots = _declared(
-        _snapshots(data, time_dim, trajectories, missing, coords), bounds, weights
+        _snapshots(data, time_dim, trajectories, missing, coords, parameters), bounds, weights
     )
     if readings is not None:
         source = readings if isinstance(readings, pd.DataFrame) else Path(readings)
@@ -150,12 +159,15 @@ def _snapshots(
     trajectories: int | str | None = None,
     missing: Missing = None,
     coords: Sequence[str | int] | None = None,
+    parameters: ParametersLike | None = None,
 ) -> Snapshots:
-    return (
-        data
-        if isinstance(data, Snapshots)
-        else from_xarray(data, time_dim, None, coords, trajectories, missing)
-    )
+    table = None if parameters is None else given_parameters(parameters)
+    if not isinstance(data, Snapshots):
+        # What flowuq.read gives tells its runs apart by this coordinate.
+        has_runs = trajectories is not None or "trajectory" in getattr(data, "coords", ())
+        cases = None if table is None or has_runs else len(table)
+        data = from_xarray(data, time_dim, None, coords, trajectories, missing, cases)
+    return data if table is None else with_parameters(data, table, "The table of parameters")
 
 
 def _declared(snapshots: Snapshots, bounds: DeclaredBounds, weights: Weights) -> Snapshots:

@@ -23,6 +23,12 @@ BRIEF_WAKE = {"dataset.time_limit": 1, "dataset.snapshots": 24, "dataset.per_per
 SMALL = {
     "cylinder": BRIEF_WAKE | {"dataset.resolution": 13},
     "airfoil_wake": BRIEF_WAKE | {"dataset.resolution": 32},
+    "kolmogorov": {
+        "dataset.cells": 36,
+        "dataset.snapshots": 80,
+        "dataset.spin_up": 1,
+        "model": "gp",
+    },
     "shallow_water": {"dataset.runs": 15, "dataset.cells": 16},
     "airfoil_polars": {"split.train": 6},
 }
@@ -46,6 +52,12 @@ def test_the_python_examples(tmp_path, monkeypatch):
     exec(blocks("docs/observations.md", "python")[0], names)
     assert abs(names["field"]["mean"] - names["flow"]).max() < 0.01
     assert abs(names["latest"]["mean"] - names["flow"][-1]).max() < 1e-3
+
+
+def test_the_parameter_study_example():
+    names = {}
+    exec(blocks("docs/parameter-studies.md", "python")[0], names)
+    assert abs(names["field"]["mean"][0] - np.tanh((names["x"] - 0.54) / 0.01)).max() < 0.1
 
 
 def test_the_commands_from_placing_to_predicting(tmp_path, monkeypatch, make_flow, read_at):
@@ -92,6 +104,9 @@ def users_files(tmp_path, monkeypatch, make_flow):
     flow = make_flow(40).fillna(10)
     for name in ("flow.nc", "wave.nc"):
         flow.to_netcdf(name)
+    flow[:5].to_netcdf("cases.nc")
+    for name in ("cases.csv", "new.csv"):
+        pd.DataFrame({"mach": np.linspace(0.7, 0.9, 5)}).to_csv(name, index=False)
     Path("piv").mkdir()
     for step, frame in enumerate(flow.drop_vars("time")):
         xr.Dataset({"U": frame, "V": frame**2}).to_dataframe().to_csv(f"piv/frame{step}.csv")

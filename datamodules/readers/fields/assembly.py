@@ -49,13 +49,15 @@ def from_xarray(
     coords: str | Sequence[str | int] | None = None,
     trajectories: int | str | None = None,
     missing: Missing = None,
+    cases: int | None = None,
 ) -> Snapshots:
     """Snapshots of data in memory or opened lazily. The arguments are `dataset=file`'s keys.
 
-    A Dataset gives all of its fields unless `variable` names some.
+    A Dataset gives all of its fields unless `variable` names some. `cases` is how many steady cases
+    there are, if the snapshots are such.
     """
     choices = Choices(
-        variable, time_dim, coords, trajectories, asked_as="argument", missing=missing
+        variable, time_dim, coords, trajectories, cases, asked_as="argument", missing=missing
     )
     if isinstance(data, xr.Dataset):
         dataset = data.drop_attrs(deep=False).assign_attrs(origin="The dataset")

@@ -14,6 +14,7 @@ COMMANDS = {
     "quantities": "indices, regional means and point values of the field, with error bars",
     "fill": "fill the holes of a record, with error bars",
     "place": "choose where to put sensors",
+    "suggest": "choose the parameters to simulate next",
     "inspect": "show what flowuq understands of a data file",
     "polar": "lift, drag and moment of airfoils, with error bars",
     "adapt": "adapt the airfoil model to the polars of your wind tunnel",

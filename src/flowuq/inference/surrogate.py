@@ -82,6 +82,8 @@ class Surrogate:
     """For each variable: the standard deviation of observations that declare none."""
     remoteness: Remoteness = field(default_factory=Remoteness)
     bounds: tuple[Bound, ...] = ()
+    studied: Tensor | None = None
+    """(runs, parameters): what set its training runs apart, in physical units."""
 
     @property
     def lags(self) -> int:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveInt
 
 from flowuq.commands.console import note
-from flowuq.datamodules.problem import Problem
+from flowuq.datamodules.problem import FEWEST_EXAMPLES, Problem
 from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit, Model
 from flowuq.models.linear.gp import GaussianProcess
@@ -15,6 +15,7 @@ from flowuq.models.linear.weighting import Candidate, fit_blend
 from flowuq.models.neural.network import Network
 from flowuq.models.neural.predictor import NetworkExpert
 from flowuq.models.reduced import Reduction, reduce
+from flowuq.models.study.model import Interpolation
 from flowuq.models.symmetry.model import Symmetric
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.trainer import Trainer
@@ -27,6 +28,9 @@ class Auto(Model):
     kernel: GaussianProcess
     network: Network
     symmetric: Symmetric
+    interpolation: Interpolation
+    many_runs: PositiveInt
+    alignment_reach: NonNegativeFloat
     network_floor: NonNegativeFloat
     network_reach: NonNegativeFloat
 
@@ -40,6 +44,20 @@ class Auto(Model):
             )
 
     def fit(self, problem: Problem, trainer: Trainer) -> Fit:
+        if self.interpolation.obstacle(problem):
+            return self._regression(problem, trainer)
+        runs, score = len(problem.blocks), partial(_held_out_crps, problem)
+        is_symmetric = runs >= FEWEST_EXAMPLES and not self.symmetric.obstacle(problem)
+        if runs < self.many_runs and not is_symmetric:
+            return self.interpolation.fit(problem, trainer)
+        rival = self._regression(problem, trainer)
+        if is_symmetric:
+            unaligned = replace(self.interpolation, align=False).fit(problem, trainer)
+            if score(rival) < self.alignment_reach * score(unaligned):
+                return rival
+        return min(self.interpolation.fit(problem, trainer), rival, key=score)
+
+    def _regression(self, problem: Problem, trainer: Trainer) -> Fit:
         reduction = reduce(problem, self.kernel.rank, trainer.device)
         candidates = self.kernel.candidates(problem, reduction, trainer.device)
         blend = partial(fit_blend, problem, reduction, settings=self.kernel.blending)

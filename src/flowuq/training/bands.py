@@ -27,8 +27,13 @@ BENDING_VALUES = 2**21
 def bounds_of(problem: Problem, settings: CalibrationSettings) -> tuple[Bound, ...]:
     """Bounds that only clip."""
     layout, declared = problem.examples.layout, problem.snapshots.bounds
+    runs = (
+        None
+        if problem.snapshots.parameters is None or problem.in_time
+        else problem.snapshots.trajectory
+    )
     found = limits(
-        problem.examples.frames, layout, declared, settings.resting_share, settings.near_zero
+        problem.examples.frames, layout, declared, settings.resting_share, settings.near_zero, runs
     )
     return plain_bounds(found, np.tile(layout.variable_index, problem.targets.steps))
 

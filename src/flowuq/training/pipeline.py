@@ -145,4 +145,14 @@ def assemble(problem: Problem, fit: Fit, novelty: OutsideTraining | None = None)
         time_step=None if series.time is None else time_step(series.time),
         tail=tail,
         offsets=tuple(problem.offsets[:lags].tolist()) if problem.reach(lags)[1] else (),
+        studied=_studied(problem),
     )
+
+
+def _studied(problem: Problem) -> torch.Tensor | None:
+    table, runs = problem.snapshots.parameters, problem.snapshots.trajectory
+    if table is None or runs is None:
+        return None
+    if tuple(map(str, table.columns)) != problem.examples.parameter_names[: table.shape[1]]:
+        return None
+    return torch.tensor(table.to_numpy(dtype=float)[np.unique(runs)])

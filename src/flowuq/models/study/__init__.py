@@ -1,0 +1,1 @@
+"""Parameter studies: fields interpolated between runs, after aligning what moves."""
