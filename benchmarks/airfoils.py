@@ -1,32 +1,35 @@
-"""The shipped airfoil model against XFOIL, NeuralFoil and a wind tunnel.
+"""The shipped airfoil model against XFOIL, NeuralFoil and wind tunnels.
 
-`python benchmarks/airfoils.py [accuracy] [tunnel]`. Accuracy needs XFOIL, and NeuralFoil, which
-brings the UIUC coordinates. The tunnel needs $FLOWUQ_REFERENCE_DATA. XFOIL's runs are cached.
+`python benchmarks/airfoils.py [xfoil] [tunnel] [unseen] [adaptation]`. The first needs XFOIL, whose
+runs are cached, and NeuralFoil, which brings the UIUC coordinates. The rest need
+$FLOWUQ_REFERENCE_DATA.
 """
 
 import os
-import re
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from peers import neuralfoil
 
 import flowuq
 from flowuq.commands.console import console
-from flowuq.datamodules.airfoils.campaigns import xfoil_table
+from flowuq.datamodules.airfoils.campaigns import solve
 from flowuq.datamodules.readers.airfoils.coordinates import read_coordinates
+from flowuq.polars.adapting import adapted
+from flowuq.polars.airfoil_model import AirfoilModel, shipped
+from flowuq.polars.fitting.measurements import reference_measurements
+from flowuq.polars.fitting.tunnel_level import fit_tunnel_level
+from flowuq.polars.fitting.xfoil_runs import Runs
+from flowuq.solvers.airfoil.conditions import Conditions, compressible_pressure
 from flowuq.solvers.airfoil.naca import naca_digits
 from flowuq.solvers.airfoil.outline import proportions, repanel
-from flowuq.solvers.airfoil.xfoil import Case
+from flowuq.solvers.airfoil.xfoil import RESULTS, Case, Solution
 
-# Earlier versions of the model were scored on the first 250, so those no longer count.
-AIRFOILS = (250, 400)
-ANGLES = np.arange(-4.0, 13)
-REYNOLDS = (5e5, 3e6)
+LOADS = RESULTS[:3]
 
 
 def uiuc() -> Iterator[tuple[str, np.ndarray]]:
@@ -46,46 +49,174 @@ def uiuc() -> Iterator[tuple[str, np.ndarray]]:
             yield files[index].stem, outline
 
 
-def accuracy() -> None:
-    outlines = dict(islice(uiuc(), *AIRFOILS))
-    cases = [(name, Case(outlines[name], value, ANGLES)) for name in outlines for value in REYNOLDS]
-    truth = xfoil_table(cases).dropna()
-    ours, theirs = [], []
-    for name, rows in truth.groupby("airfoil", sort=False):
-        case = outlines[str(name)], rows["re"].to_numpy(float), rows["alpha"].to_numpy()
-        ours.append(flowuq.polar(*case).set_axis(rows.index))
-        theirs.append(pd.DataFrame(neuralfoil(*case), rows.index))
-    polar, peer = pd.concat(ours), pd.concat(theirs)
-    print(f"{len(truth)} converged points; {polar['outside_training'].mean():.1%} are flagged")
-    print("     mean |error|: flowuq, NeuralFoil; median: flowuq, NeuralFoil; 95% coverage")
-    for name in ("cl", "cd", "cm"):
-        errors = pd.concat([polar[name], peer[name.upper()]], axis=1).sub(truth[name], axis=0).abs()
-        covered = truth[name].between(polar[f"{name}_lower"], polar[f"{name}_upper"]).mean()
-        print(
-            name, *(f"{each:.5f}" for each in [*errors.mean(), *errors.median()]), f"{covered:.3f}"
+def xfoil() -> None:
+    """The first 250 airfoils guided the model's design, so they do not count."""
+    outlines = [outline for _, outline in islice(uiuc(), 600)]
+    usual = [
+        Case(outline, Conditions.of(np.arange(-4.0, 13), re))
+        for outline in outlines[250:400]
+        for re in (5e5, 3e6)
+    ]
+    _compare("Re 5e5 and 3e6, free transition", _scored(usual))
+    whole = _scored([_anywhere(outlines[index], index) for index in range(400, 600)])
+    _compare("the whole range", whole)
+    plain = whole[whole["plain"]]
+    _compare("of which at Mach 0 with no flap, from Re 2e5", plain[plain["re"] >= 2e5])
+    _compare("of which at Mach 0 with no flap, below Re 2e5", plain[plain["re"] < 2e5])
+
+
+def _anywhere(outline: np.ndarray, seed: int) -> Case:
+    rng = np.random.default_rng(seed)
+    re = np.exp(rng.uniform(np.log(3e4), np.log(1e7))).round(-2)
+    ncrit = round(rng.uniform(2, 14), 1) if rng.random() < 0.5 else 9
+    trip = rng.uniform(0.02, 0.8, 2).round(2) if rng.random() < 0.33 else (1, 1)
+    mach = round(rng.uniform(0.1, 0.5), 2) if rng.random() < 0.25 else 0
+    flap = round(rng.uniform(-10, 20)) if rng.random() < 0.2 else 0
+    flow = Conditions.of(np.arange(-8.0, 17, 2), re, ncrit, *trip, mach)
+    return Case(outline, flow, flap, round(rng.uniform(0.65, 0.85), 2))
+
+
+def _scored(cases: list[Case]) -> pd.DataFrame:
+    """Each converged, subcritical point's errors, ours and NeuralFoil's."""
+    parts = [_errors(*pair) for pair in zip(cases, solve(cases), strict=True)]
+    return pd.concat(parts).dropna(subset="cl").query("subcritical")
+
+
+def _errors(case: Case, solution: Solution) -> pd.DataFrame:
+    flow, truth = case.conditions, dict(zip(RESULTS, solution.results.T, strict=True))
+    asked = {"airfoil": case.outline, "re": flow.re, "alpha": flow.alpha, "ncrit": flow.ncrit}
+    asked |= {"trip": (flow.trip_top, flow.trip_bottom), "mach": flow.mach, "flap": case.flap}
+    asked |= {"hinge": case.hinge, "reference": "xfoil"}
+    polar, is_plain = flowuq.polar(**asked), not (case.flap or flow.mach.any())
+    table = pd.DataFrame({"re": flow.re, "plain": is_plain})
+    table["subcritical"] = flow.mach <= polar["mach_critical"]
+    for name, theirs in zip(RESULTS, _neuralfoil(case, is_plain), strict=True):
+        table[name], table[f"{name} peer"] = (
+            abs(polar[name] - truth[name]),
+            abs(theirs - truth[name]),
         )
+        table[f"{name} held"] = _is_held(polar, name, truth[name])
+
+    if np.isfinite(solution.results).any():
+        runs = Runs.of([case], [solution])
+        top, bottom = compressible_pressure(runs.surface[0], runs.flow.mach)
+        cp, solved = np.r_[top[::-1], bottom].T, np.isin(flow.alpha, runs.flow.alpha)
+        ours = flowuq.pressures(**asked)[solved.repeat(cp.shape[1])]
+        table.loc[solved, "cp"] = abs(ours["cp"].to_numpy().reshape(cp.shape) - cp).mean(1)
+        table.loc[solved, "cp held"] = _is_held(ours, "cp", cp.ravel()).reshape(cp.shape).mean(1)
+    return table
+
+
+def _neuralfoil(case: Case, is_plain: bool) -> list[np.ndarray]:
+    """NeuralFoil takes Mach and flaps only through AeroSandbox."""
+    import aerosandbox
+    import neuralfoil
+
+    flow = case.conditions
+    asked = {"alpha": flow.alpha, "Re": flow.re, "n_crit": flow.ncrit, "model_size": "xxxlarge"}
+    asked |= {"xtr_upper": flow.trip_top, "xtr_lower": flow.trip_bottom}
+    if is_plain:
+        found = neuralfoil.get_aero_from_coordinates(case.outline, **asked)
+    else:
+        flaps = [aerosandbox.ControlSurface(deflection=case.flap, hinge_point=case.hinge)]
+        found = aerosandbox.Airfoil(coordinates=case.outline).get_aero_from_neuralfoil(
+            mach=flow.mach, control_surfaces=flaps, **asked
+        )
+    return [found[name] for name in ("CL", "CD", "CM", "Top_Xtr", "Bot_Xtr")]
+
+
+def _compare(title: str, errors: pd.DataFrame) -> None:
+    print(f"{title}: {len(errors):,} points. Mean error, ours and NeuralFoil's; median; coverage")
+    for name in RESULTS:
+        both = errors[[name, f"{name} peer"]]
+        figures = (f"{each:.5f}" for each in (*both.mean(), *both.median()))
+        print(f"  {name:<11}", *figures, f"{errors[f'{name} held'].mean():.3f}")
+    print(f"  cp {errors['cp'].mean():.4f}, covering {errors['cp held'].mean():.3f}")
+
+
+def _is_held(table: pd.DataFrame, name: str, truth: np.ndarray) -> np.ndarray:
+    lower, upper = (table[f"{name}_{end}"].to_numpy() for end in ("lower", "upper"))
+    return (lower <= truth) & (truth <= upper)
 
 
 def tunnel() -> None:
-    """Ladson (NASA TM 4074): NACA 0012 at Re 6 million, with transition tripped."""
-    text = (Path(os.environ["FLOWUQ_REFERENCE_DATA"]) / "lift/CLCD_Ladson_expdata.dat").read_text()
-    rows = [line.split() for line in text.splitlines() if re.match(r"\s*[-.\d]", line)]
-    measured = pd.DataFrame(rows, columns=["alpha", "cl", "cd"]).astype(float)
-    polar = flowuq.polar("NACA0012", 6e6, measured["alpha"])
-    for band, part in measured.groupby(
-        pd.cut(measured["alpha"], [-5, 10.5, 17.5, 20]), observed=True
-    ):
-        own = polar.loc[part.index]
-        print(
-            f"alpha in {band}: {len(part)} points, mean |ΔCl| "
-            f"{(own['cl'] - part['cl']).abs().mean():.3f}, Cl inside the 95% interval "
-            f"{part['cl'].between(own['cl_lower'], own['cl_upper']).mean():.0%}, "
-            f"Cd over the tunnel's {(own['cd'] / part['cd']).mean():.2f}"
-        )
+    """Five folds of whole airfoils, each predicted by a level that is fitted without it."""
+    table, outlines = reference_measurements()
+    airfoil, parts = pd.factorize(table["airfoil"])[0], []
+    for _, rows in table.groupby(np.random.default_rng(1).permutation(len(outlines))[airfoil] % 5):
+        level = fit_tunnel_level(shipped().xfoil, table.drop(rows.index), outlines)
+        parts.append(_predicted(replace(shipped(), tunnel=level), rows, outlines))
+    table = pd.concat(parts)
+    groups = pd.cut(table["re"], [0, 189_999, 1e6, 1e7], labels=["UIUC below", "UIUC", "TR-824"])
+    print("tripped, source: mean errors of Cl, Cd and Cm, and their coverage")
+    for key, rows in table.groupby(["tripped", groups], observed=True):
+        print(*key, *_scores(rows, *LOADS))
+
+
+def _predicted(model: AirfoilModel, table: pd.DataFrame, outlines: dict) -> pd.DataFrame:
+    """The measurements, with the columns `cl_mean`, `cl_lower`, `cl_upper` and so on."""
+    parts = []
+    for name, rows in table.groupby("airfoil"):
+        trip, mach = (rows["trip_top"], rows["trip_bottom"]), rows.get("mach", 0)
+        polar = flowuq.polar(outlines[name], rows["re"], rows["alpha"], model, trip=trip, mach=mach)
+        polar = polar.rename(columns={name: f"{name}_mean" for name in LOADS})
+        parts.append(polar.filter(regex="_(mean|lower|upper)$").set_axis(rows.index))
+    return table.join(pd.concat(parts))
+
+
+def _scores(table: pd.DataFrame, *names: str) -> np.ndarray:
+    """Each one's mean error, and then each one's coverage."""
+    errors = [(table[f"{name}_mean"] - table[name]).abs().mean() for name in names]
+    held = [
+        pd.Series(_is_held(table, name, table[name].to_numpy()))[table[name].notna().values].mean()
+        for name in names
+    ]
+    return np.round(errors + held, 5)
+
+
+def unseen() -> None:
+    """NACA 0012 in two tunnels that the model has not seen: NASA TM 4074 and TM 100526."""
+    folder = Path(os.environ["FLOWUQ_REFERENCE_DATA"])
+    values = np.loadtxt(folder / "lift/CLCD_Ladson_expdata.dat", comments=("#", "var", "zone"))
+    ladson = pd.DataFrame(values, columns=["alpha", "cl", "cd"])
+    ladson = ladson.assign(airfoil="0012", re=6e6, mach=0.15, trip_top=0.05, trip_bottom=0.05)
+    ladson = _predicted(shipped(), ladson, {"0012": "NACA0012"})
+    for angles, rows in ladson.groupby(pd.cut(ladson["alpha"], [-5, 17.5, 20]), observed=True):
+        print(f"Ladson, {len(rows)} points in {angles}:", *_scores(rows, "cl", "cd"))
+
+    taps, parts = pd.read_csv(folder / "tunnel/naca0012_cp.csv"), []
+    for (re, mach, alpha, side), rows in taps.groupby(["re", "mach", "alpha", "side"]):
+        ours = flowuq.pressures("NACA0012", re, alpha, mach=mach)
+        ours = ours[ours["side"] == side].sort_values("x")
+        if not ours["outside_training"].any():
+            ends = {"cp_mean": "cp", "cp_lower": "cp_lower", "cp_upper": "cp_upper"}
+            at_taps = {key: np.interp(rows["x"], ours["x"], ours[end]) for key, end in ends.items()}
+            parts.append(rows.assign(**at_taps))
+    print(f"Cp at {sum(map(len, parts))} subcritical taps:", *_scores(pd.concat(parts), "cp"))
+
+
+def adaptation() -> None:
+    """Trains on one source, and adapts to three airfoils of the other, in ten seeded draws."""
+    table, outlines = reference_measurements()
+    table = table[table["tripped"] == 0]
+    for source in ("tr824", "uiuc"):
+        target = table[is_target := table["airfoil"].str.startswith(source)]
+        level = fit_tunnel_level(shipped().xfoil, table[~is_target], outlines)
+        model, scores = replace(shipped(), tunnel=level), []
+        for seed in range(10):
+            names = np.random.default_rng(seed).choice(list(target["airfoil"].unique()), 3, False)
+            given = target["airfoil"].isin(names)
+            models = model, adapted(model, target[given], outlines)
+            tables = (_predicted(each, target[~given], outlines) for each in models)
+            scores.append([_scores(each, "cl", "cd") for each in tables])
+        before, after = np.transpose(scores, (1, 0, 2))
+        print(f"to {source}: error of Cl and Cd, and their coverage")
+        print("  before", *before.mean(0).round(5), "\n  after ", *after.mean(0).round(5))
+        print("  draws that improve Cl and Cd:", *(after < before)[:, :2].sum(0))
 
 
 if __name__ == "__main__":
     console.quiet = True
-    parts = {part.__name__: part for part in (accuracy, tunnel)}
+    parts = {part.__name__: part for part in (xfoil, tunnel, unseen, adaptation)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -18,7 +18,8 @@ LANES = 64
 LAMINAR_SEPARATION = 0.098  # Thwaites' −λ
 TURBULENT_SEPARATION = 0.002  # −(θ / U) dU/ds
 LAG = 2.6
-EDGE, THETA, GRADIENT, AMPLIFICATION, LAMINAR = range(5)  # what `march` gives at each station
+SPEED, ARC, X = range(3)  # what `tracks` gives at each station
+EDGE, THETA, GRADIENT, AMPLIFICATION, LAMINAR = range(5)  # and what `march` gives
 
 inlined = njit(forceinline=True, fastmath=True, error_model="numpy")
 
@@ -39,9 +40,9 @@ def tracks(speed: np.ndarray, arc: np.ndarray, x: np.ndarray) -> np.ndarray:
             for station in range(STEPS + 1):
                 share = station / STEPS
                 at = start + (end - start) * share * (0.6 + 0.4 * share)
-                found[0, station, side * cases + case] = sign * _spline(speed, case, at)
-                found[1, station, side * cases + case] = sign * _spline(arc, case, at)
-                found[2, station, side * cases + case] = sign * _spline(x, case, at)
+                found[SPEED, station, side * cases + case] = sign * _spline(speed, case, at)
+                found[ARC, station, side * cases + case] = sign * _spline(arc, case, at)
+                found[X, station, side * cases + case] = sign * _spline(x, case, at)
     return found
 
 
@@ -63,7 +64,7 @@ def march(track: np.ndarray, re: np.ndarray, ncrit: np.ndarray, trip: np.ndarray
 def _march_lanes(
     track: np.ndarray, re: np.ndarray, ncrit: np.ndarray, trip: np.ndarray, layer: np.ndarray
 ) -> None:
-    speed, arc, x = track[0], track[1], track[2]
+    speed, arc, x = track[SPEED], track[ARC], track[X]
     # Rows of a fixed length show the compiler that lanes do not overlap, so it vectorises them.
     state = np.empty(6 * LANES)
     for each in range(len(re)):

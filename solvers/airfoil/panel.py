@@ -62,7 +62,8 @@ def hess_smith(outline: np.ndarray) -> PotentialFlow:
     spans, middles = np.diff(nodes), (nodes[1:] + nodes[:-1]) / 2
     tangent = spans / np.abs(spans)
     frame = np.column_stack([tangent.real, tangent.imag])
-    along, inward = _source_velocities(*frame.T.copy(), *_panel_view(middles, nodes)[1:])
+    _, log_square, angle = _panel_view(middles, nodes)
+    along, inward = _source_velocities(tangent.real.copy(), tangent.imag.copy(), log_square, angle)
     stream = np.vstack([frame[:, ::-1] * (-1, 1), frame[0] + frame[-1]])
     return PotentialFlow(middles, spans, (along @ np.linalg.solve(inward, -stream) + frame).T)
 

@@ -137,8 +137,9 @@ def _solve(case: Case, display: str) -> Solution:
         start = int(np.argmin(np.abs(angles)))
         for points in (range(start, len(angles)), range(start - 1, -1, -1)):
             _session(case, list(points), True, display, solution)
+    failed = np.isnan(solution.results[:, 0])
     # The steepest come last, since they are the likeliest to crash it.
-    missing = sorted(np.flatnonzero(np.isnan(solution.results[:, 0])), key=lambda i: abs(angles[i]))
+    missing = sorted(np.flatnonzero(failed).tolist(), key=lambda point: abs(angles[point]))
     while missing and case.start != "warm":
         reached = _session(case, missing, False, display, solution)
         missing = missing[reached + 1 :]

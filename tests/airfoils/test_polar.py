@@ -1,5 +1,6 @@
 import io
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -218,3 +219,11 @@ def test_bad_arguments_are_named(arguments, message, tmp_path, monkeypatch):
 def test_bad_keywords_are_named(changed, message):
     with pytest.raises(flowuq.FlowUQError, match=message):
         flowuq.polar(**{"airfoil": "0012", "re": 1e6, "alpha": [0, 1]} | changed)
+
+
+def test_the_example_finds_a_far_better_section(request):
+    example = runpy.run_path(request.config.rootpath / "examples/best_section.py")
+    best = example["optimised"]()
+    (before, _), (after, _) = map(example["lift_over_drag"], (0 * best, best))
+    assert after > 1.4 * before
+    assert not flowuq.polar(example["section"](best), 1e6, 4)["outside_training"].any()

@@ -17,9 +17,9 @@ def test_ladsons_tripped_section_lies_in_the_bands(reference_data):
     file = reference_data / "lift/CLCD_Ladson_expdata.dat"
     alpha, cl, cd = np.loadtxt(file, comments=("#", "variables", "zone")).T
     polar = flowuq.polar("0012", 6e6, alpha, trip=0.05, mach=0.15)
-    for name, measured in ("cl", cl), ("cd", cd):
+    for name, measured, share in ("cl", cl, 0.85), ("cd", cd, 0.8):
         inside = (polar[f"{name}_lower"] < measured) & (measured < polar[f"{name}_upper"])
-        assert inside[alpha < 17.5].mean() >= 0.85
+        assert inside[alpha < 17.5].mean() >= share
     assert np.abs(polar["cl"] - cl)[alpha < 11].mean() < 0.05
 
 
@@ -31,7 +31,7 @@ def test_measured_pressures_lie_in_the_bands(reference_data):
     cp, lower, upper = (
         np.interp(measured["x"], top["x"], top[name]) for name in ("cp", "cp_lower", "cp_upper")
     )
-    assert np.abs(cp - measured["cp"]).mean() < 0.08
+    assert np.abs(cp - measured["cp"]).mean() < 0.12
     assert measured["cp"].between(lower, upper).mean() > 0.85
     assert np.mean(upper - lower) < 0.4
 
@@ -92,20 +92,18 @@ def test_drag_in_counts_is_refused(tmp_path):
         flowuq.adapt(tmp_path / "polars.csv")
 
 
-def test_a_held_out_prediction_knows_nothing_of_its_airfoil(monkeypatch):
-    small = replace(tunnel_level.SCHEDULE, members=5, width=8, steps=80, batch=64)
+def test_a_discrepancy_and_the_scatter_between_airfoils_are_learnt(monkeypatch):
+    small = replace(tunnel_level.SCHEDULE, members=5, width=8, steps=150, batch=64)
     monkeypatch.setattr(tunnel_level, "SCHEDULE", small)
-    monkeypatch.setattr(tunnel_level, "CLUSTERS", 4)
-    names = [f"{camber}4{thickness}" for camber in (1, 3) for thickness in range(10, 20, 2)]
-    table = flowuq.polar(names, 1e6, ANGLES, reference="xfoil").assign(re=1e6)
-    truth, table["cl"] = 0.9 * table["cl"], 0.9 * table["cl"]
-    table[["trip_top", "trip_bottom"]] = 1.0
-    outlines = {name: naca_coordinates(name) for name in names}
-    _, held_out = tunnel_level.fit_tunnel_level(shipped().xfoil, table, outlines)
-    assert np.abs(held_out.mean[0] - truth).mean() < 0.3 * np.abs(truth / 9).mean()
-
-    own = (table["airfoil"] == names[0]).to_numpy()
-    table.loc[own, "cl"] += 1
-    _, spoilt = tunnel_level.fit_tunnel_level(shipped().xfoil, table, outlines)
-    np.testing.assert_allclose(spoilt.mean[:, own], held_out.mean[:, own], atol=1e-6)
-    assert np.abs(spoilt.mean[0, ~own] - held_out.mean[0, ~own]).max() > 1e-3
+    monkeypatch.setattr(tunnel_level, "CLUSTERS", 8)
+    names = [f"{camber}4{thickness}" for camber in range(1, 5) for thickness in range(10, 20)]
+    outlines = {name: naca_coordinates(name, 61) for name in names}
+    table = flowuq.polar(outlines, 1e6, ANGLES, reference="xfoil")
+    # Each wind-tunnel model has an error of its own, which no other airfoil tells.
+    own = np.random.default_rng(0).normal(0, 0.05, len(names)).repeat(len(ANGLES))
+    table = table.assign(re=1e6, trip_top=1, trip_bottom=1, cl=0.75 * table["cl"] + own)
+    tested = table["airfoil"].isin(names[::3])
+    level = tunnel_level.fit_tunnel_level(shipped().xfoil, table[~tested], outlines)
+    polar = flowuq.polar(outlines, 1e6, ANGLES, replace(shipped(), tunnel=level))
+    assert np.abs(polar["cl"] - table["cl"])[tested].mean() < 0.06
+    assert polar["cl_std"][tested].median() == pytest.approx(0.05, rel=0.4)

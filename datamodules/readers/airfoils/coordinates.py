@@ -1,6 +1,7 @@
 """Reads airfoil coordinate files: Selig, Lednicer, AeroDyn, and what people have made of them."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,8 @@ def read_coordinates(path: Path) -> np.ndarray:
 
 def parse_coordinates(text: str, source: str) -> np.ndarray:
     """`read_coordinates` for a file's text. `source` names it in messages."""
-    lines = [re.split("[#!]", line)[0].strip() for line in _without_aerodyn_keys(text, source)]
+    lines = _without_aerodyn_keys(text, source)
+    lines = [line.partition("#")[0].partition("!")[0].strip() for line in lines]
     rows = {number: row for number, line in enumerate(lines, 1) if (row := row_of_numbers(line))}
     widths = [len(row) for row in rows.values() if len(row) > 1]
     if not widths:
@@ -79,7 +81,7 @@ def parse_coordinates(text: str, source: str) -> np.ndarray:
 def _without_aerodyn_keys(text: str, source: str) -> list[str]:
     """The lines. Of an AeroDyn file, all but the outline's are blank."""
     lines = text.splitlines()
-    if not (count := _AERODYN_COUNT.search(text)):
+    if "numcoords" not in text.lower() or not (count := _AERODYN_COUNT.search(text)):
         return lines
     start = text.count("\n", 0, count.end()) + 1
     rows = [at for at in range(start, len(lines)) if row_of_numbers(lines[at].partition("!")[0])]
@@ -94,6 +96,8 @@ def _without_aerodyn_keys(text: str, source: str) -> list[str]:
 
 def row_of_numbers(line: str) -> list[float]:
     """The line's numbers, or none if it holds anything else."""
+    with suppress(ValueError):  # the usual line, quickly
+        return list(map(float, line.split()))
     if _DECIMAL_COMMAS.fullmatch(line):
         line = line.replace(",", ".")
     # NACA's tables put some ordinates in brackets, and Fortran writes exponents with a D.

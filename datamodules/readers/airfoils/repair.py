@@ -63,7 +63,7 @@ def standard_outline(points: np.ndarray, source: str) -> np.ndarray:
         _check_surfaces(outline)
     except ValueError as fault:
         message, value, side = (*fault.args, 0, 0)[:3]
-        raise FlowUQError(f"{source} {message.format(value, side=SIDES[side])}") from None
+        raise FlowUQError(f"{source} {str(message).format(value, side=SIDES[side])}") from None
     return outline.view(float).reshape(-1, 2)
 
 

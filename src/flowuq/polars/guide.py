@@ -12,7 +12,7 @@ import numpy as np
 
 from flowuq.solvers.airfoil import marching
 from flowuq.solvers.airfoil.conditions import Conditions
-from flowuq.solvers.airfoil.marching import AMPLIFICATION, EDGE, LAMINAR, THETA
+from flowuq.solvers.airfoil.layer_summary import layer_summary
 from flowuq.solvers.airfoil.outline import compiled, repanel, with_flap
 from flowuq.solvers.airfoil.panel import SHARP_GAP, linear_vortex
 
@@ -23,9 +23,6 @@ SIGNS = np.array([1.0, -1.0])[:, None]  # of a quantity that a mirror negates, i
 SURFACES = SIDE - np.outer([1, -1], np.arange(SIDE + 1))
 SPEED_NODES = SURFACES[:, [1, 2, 4, 7, 10, 13, 16, 19, 22, 25, 28, 31, 34, 37, 39]]
 SHAPE_NODES = [1, 4, 10, 17, 24, 31, 36, 39, 40]
-STATIONS = (12, 19, 24, 28, 32, 36)  # of the boundary layer
-LAYER_FEATURES = 12 + 4 * len(STATIONS)
-SUMMARY = [3, 5, 6, 7, 8, 9, 30, 34, 38, 41, 44, 48, 53, 56, 58, 60, 62, 68, 69, 70, 71, 73, 74, 76]
 _SIDES = np.sign(np.arange(-SIDE, SIDE + 1))
 _OPENING = np.linspace(1, -1, 2 * SIDE + 1) ** 3 / 2
 
@@ -76,11 +73,8 @@ class Guide:
     camber: np.ndarray
     """(cases,): in chords, near 40% of the chord."""
     flap: np.ndarray
-
-    @property
-    def summary(self) -> np.ndarray:
-        """The few features that measurements of a hundred airfoils can be fitted to."""
-        return self.features[:, SUMMARY]
+    geometry: np.ndarray
+    """(views, features, cases): those of `features` that are camber and thickness."""
 
 
 def surface_speeds(sections: Sections, shape: np.ndarray, alpha: np.ndarray) -> np.ndarray:
@@ -102,7 +96,7 @@ def guide(sections: Sections, shape: np.ndarray, flow: Conditions) -> Guide:
     re, ncrit = np.concatenate([flow.re, flow.re]), np.concatenate([flow.ncrit, flow.ncrit])
     trip = np.concatenate([flow.trip_top, flow.trip_bottom])
     track = marching.tracks(speed, arc[shape], x[shape])
-    sums = _summary(track, marching.march(track, re, ncrit, trip), re, ncrit)
+    sums = layer_summary(track, marching.march(track, re, ncrit, trip), re, ncrit)
     transition, peak, drag = sums[:3].reshape(3, 2, cases)
     own = np.concatenate([sums[:1], np.log(sums[1:]), [trip, np.sqrt(trip + 0.002)]])
 
@@ -110,23 +104,22 @@ def guide(sections: Sections, shape: np.ndarray, flow: Conditions) -> Guide:
     thickness = np.log(np.hypot(heights[0] - heights[1], 0.003))
     camber = np.vstack([(heights[0] + heights[1])[1:-1], sections.flap])
     log_drag = np.log(drag[0] + drag[1])
-    signed = [flow.alpha - np.angle(chord, deg=True)[shape], lift, moment, *camber[:, shape]]
-    shared = [np.log(flow.re), flow.ncrit, flow.mach**2, log_drag, *thickness[:, shape]]
-    features = [
-        own.reshape(-1, 2, cases).transpose(1, 0, 2),
-        np.arcsinh(speed.T[SPEED_NODES]) * -SIGNS[:, None],
-        SIGNS[:, None] * signed,
-        [shared, shared],
-    ]
+    incidence = flow.alpha - np.angle(chord, deg=True)[shape]
+    signed = SIGNS[:, None] * [incidence, lift, moment, *camber[:, shape]]
+    shared = np.array(
+        2 * [[np.log(flow.re), flow.ncrit, flow.mach**2, log_drag, *thickness[:, shape]]]
+    )
+    speeds = np.arcsinh(speed.T[SPEED_NODES]) * -SIGNS[:, None]
     top, bottom = heights[:, 3, shape]
     return Guide(
-        np.concatenate(features, 1),
+        np.concatenate([own.reshape(-1, 2, cases).swapaxes(0, 1), speeds, signed, shared], 1),
         np.array([lift, log_drag, moment]),
         transition,
         peak,
         top - bottom,
         (top + bottom) / 2,
         sections.flap[shape],
+        np.concatenate([signed[:, 3:-1], shared[:, 4:]], 1),
     )
 
 
@@ -159,51 +152,3 @@ def _compressed(
         loads[0, case] = force.imag * np.cos(turn[case]) - force.real * np.sin(turn[case])
         loads[1, case] = moment
     return loads
-
-
-@compiled
-def _summary(track: np.ndarray, layer: np.ndarray, re: np.ndarray, ncrit: np.ndarray) -> np.ndarray:
-    """(LAYER_FEATURES, surfaces): transition, and then positive numbers: peak speed, drag, ..."""
-    sums = np.zeros((LAYER_FEATURES, len(re)))
-    for station in range(1, layer.shape[1]):
-        for each in range(len(re)):
-            x, share = track[2, station, each], layer[LAMINAR, station, each]
-            stride = abs(x) - abs(track[2, station - 1, each])
-            edge, inviscid = layer[EDGE, station, each], track[0, station, each]
-            excess, peak = (1 - inviscid / edge) ** 2, inviscid**32
-            turning = layer[LAMINAR, station - 1, each] - share
-            attached = 1 / (1 + (excess / 0.02**2) ** 2)
-            sums[0, each] += share * stride
-            sums[1, each] += peak
-            sums[3, each] += peak * x * x
-            sums[4, each] += turning * edge
-            sums[5, each] += turning * layer[THETA, station, each] * edge * re[each]
-            sums[6, each] += turning * excess
-            sums[7, each] += share * (1 - attached) * stride**2 / (abs(stride) + 1e-4)
-            sums[8, each] += (1 - share) * (1 - attached) * stride**2 / (abs(stride) + 1e-4)
-            sums[9, each] += excess**4 / (1 + (x / 0.3) ** 4) ** 4
-            sums[10, each] += stride / (1 + (layer[AMPLIFICATION, station, each] / 2.5) ** 4)
-    for each in range(len(re)):
-        start, left = abs(track[2, 0, each]), layer[LAMINAR, -1, each]
-        edge, theta = layer[EDGE, -1, each], layer[THETA, -1, each]
-        sums[0, each] += start
-        sums[2, each] = 2 * theta * edge**3 * np.sqrt(np.sqrt(edge))
-        sums[3, each] = sums[3, each] / sums[1, each] + 1e-4
-        sums[1, each] = np.sqrt(np.sqrt(np.sqrt(np.sqrt(np.sqrt(sums[1, each])))))
-        # A layer that stays laminar counts as turning at the trailing edge.
-        sums[4, each] = np.hypot(sums[4, each] + left * edge, 0.1)
-        sums[5, each] = np.hypot(sums[5, each] + left * theta * edge * re[each], 10)
-        sums[6, each] += left * (1 - track[0, -1, each] / edge) ** 2
-        sums[6, each] = np.hypot(sums[6, each], 3e-4)
-        sums[7, each] += 0.01
-        sums[8, each] += 0.05
-        sums[9, each] = np.sqrt(np.sqrt(sums[9, each] + 0.02**8))
-        sums[10, each] = np.hypot(sums[10, each] + start, 0.02)
-        sums[11, each] = np.hypot(sums[0, each], 0.02)
-        for index, station in enumerate(STATIONS):
-            edge, row = layer[EDGE, station, each], 12 + 4 * index
-            grown = layer[AMPLIFICATION, station, each] / (ncrit[each] + 1)
-            sums[row, each], sums[row + 1, each] = layer[THETA, station, each], edge
-            sums[row + 2, each] = np.hypot(1 - track[0, station, each] / edge, 0.02)
-            sums[row + 3, each] = 0.3 + grown / (1 + grown / 4)
-    return sums

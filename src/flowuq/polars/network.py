@@ -56,8 +56,8 @@ class Network:
 def sum_and_difference(views: np.ndarray) -> np.ndarray:
     """(views, features, cases) as the first layer takes them."""
     found = np.empty((2, 1, *views.shape[1:]))
-    np.add(*views, out=found[0, 0])
-    np.subtract(*views, out=found[1, 0])
+    np.add(views[0], views[1], out=found[0, 0])
+    np.subtract(views[0], views[1], out=found[1, 0])
     return found
 
 

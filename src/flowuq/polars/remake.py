@@ -21,9 +21,9 @@ from flowuq.polars.fitting.xfoil_level import fit_xfoil_level
 from flowuq.polars.fitting.xfoil_runs import Runs
 from flowuq.polars.ranges import usual_ranges
 
-SCATTERED_SHAPES, SWEPT_SHAPES = 6500, 250
+SCATTERED_SHAPES, SWEPT_SHAPES = 6000, 4750
 HELD_OUT = 20  # one shape in so many calibrates the bands
-SCHEDULE = Schedule(hidden=3, width=96, members=1, steps=3000, batch=512, rate=8e-3, decay=0.1)
+SCHEDULE = Schedule(hidden=7, width=64, members=1, steps=9000, batch=512, rate=1e-2, decay=0.2)
 
 
 def remake_table() -> None:
@@ -44,11 +44,11 @@ def remake_model() -> None:
 
     xfoil = fit_xfoil_level(runs, held_out, SCHEDULE)
     ranges = np.array(list(usual_ranges(measures(runs.sections, runs.shape, runs.flow)).values()))
-    AirfoilModel(xfoil, fit_tunnel_level(xfoil, *measurements)[0], ranges).save(SHIPPED_MODEL)
+    AirfoilModel(xfoil, fit_tunnel_level(xfoil, *measurements), ranges).save(SHIPPED_MODEL)
 
 
 def remake_tunnel() -> None:
-    tunnel, _ = fit_tunnel_level(shipped().xfoil, *reference_measurements())
+    tunnel = fit_tunnel_level(shipped().xfoil, *reference_measurements())
     replace(shipped(), tunnel=tunnel).save(SHIPPED_MODEL)
 
 

@@ -16,7 +16,9 @@ UNITS = np.array([0.15, 0.2, 0.03])[:, None]  # the usual discrepancy
 # Standard deviations: a constant, a part for each unit of lift, and one for each unit lost to
 # stall. The two sources share no Reynolds number, so the data cannot tell these; they are set.
 BETWEEN_TUNNELS = np.array([[0.012, 0.015, 0.02], [0.03, 0, 0.05], [0.003, 0, 0.005]])
-FAR_FROM_DATA = np.array([[0.04, 0.03, 0.2], [0.1, 0, 0.8], [0.012, 0, 0.06]])
+FAR_FROM_DATA = np.array([[0.035, 0.025, 0.17], [0.05, 0, 0.7], [0.01, 0, 0.05]])
+STALLED_DRAG = 8.0
+HIGH_RE = 1e6  # parts the two sources
 ROUGH_NOSE = 0.008  # chords: a trip this near the nose is NACA's standard roughness
 
 
@@ -50,18 +52,21 @@ class Situation:
         own = np.array([rough, tripped, np.log(mean[3:] + 0.03), np.log(answer.peak)])
         features = np.concatenate([signed, shared, own]).swapaxes(0, 1)
 
+        # XFOIL's network has learnt what matters about a flow from far more shapes.
+        kept, negated = answer.state[:, 0]
+
         thickness, camber = guide.thickness / 0.035, SIGNS * guide.camber / 0.025
         places = np.empty((2, 7, len(flow)))
-        places[:, 0], places[:, 1], places[:, 2] = log_re / 0.35, thickness, camber
+        places[:, 0], places[:, 1], places[:, 2] = log_re / 0.5, thickness, camber
         places[:, 3], places[:, 4] = signed[1] / 0.3, signed[3] / 0.6
-        places[:, 5], places[:, 6] = 1.5 * rough.sum(0), 1.5 * (1 - trips).sum(0)
+        places[:, 5], places[:, 6] = 2.5 * rough.sum(0), 1.5 * (1 - trips).sum(0)
         unusual = (flow.mach / 0.4) ** 4 + ((flow.ncrit - 9) / 5) ** 2 + (guide.flap / 10) ** 2
         shock = 5 * np.maximum(flow.mach - critical_mach(answer.peak.max(0)), 0)
         stall = np.sqrt(lost**2 + shock**2 + 0.01)
         sizes = np.array([np.ones(len(flow)), np.hypot(mean[0], 0.2), stall])
         return cls(
             Estimate(mean[:3], std[:3]),
-            np.concatenate([features, guide.summary], 1),
+            np.concatenate([features, guide.geometry, [kept + negated, kept - negated]], 1),
             places,
             np.exp(-unusual),
             inviscid,
@@ -78,13 +83,16 @@ class Coverage:
     """(clusters, axes)."""
     counts: np.ndarray
     """(3, clusters): how many airfoils each has, with lift, drag and moment measured."""
+    log_res: np.ndarray
+    """(some, 1): the logarithms of the Reynolds numbers that were measured at."""
 
     def doubt(self, situation: Situation) -> np.ndarray:
         """(3, cases): the standard deviation of a facility's own departure from the model."""
         places, centres = situation.places, self.centres
         squares = np.square(places).sum(1, keepdims=True) + np.square(centres).sum(1)[:, None]
         airfoils = (self.counts @ np.exp(centres @ places - squares / 2)).sum(0)
-        unmeasured = 1 - situation.usual * airfoils / (airfoils + 0.3)
+        nearby = np.exp(-np.square((situation.log_re - self.log_res) / 0.35)).sum(0)
+        unmeasured = 1 + situation.usual * np.expm1(-5 * nearby) * (1 - 1 / (1 + airfoils) ** 2)
         far = FAR_FROM_DATA @ situation.sizes
         far[1] = np.tanh(far[1])
         return np.sqrt(np.square(BETWEEN_TUNNELS @ situation.sizes) + unmeasured * far**2)
@@ -95,15 +103,22 @@ class TunnelLevel:
     network: Network
     """Its members each had some airfoils held out."""
     coverage: Coverage
+    scatter: np.ndarray
+    """(3, regimes): the standard deviation for each unit of the network's scale."""
     tails: Tails
 
     def __call__(self, situation: Situation) -> tuple[Estimate, np.ndarray]:
         """The loads with one section's own scatter, and its facility's, each (3, cases)."""
         change, scale = self.by_member(situation)
-        scatter = scale.mean(1) * self.tails.std
-        return Estimate(situation.xfoil.mean + change.mean(1), scatter), self.coverage.doubt(
-            situation
+        mean = change.mean(1)
+        # Members disagree about shapes and flows that are unlike any that they have seen.
+        disagreement = np.square(change - mean[:, None]).mean(1)
+        scatter = np.sqrt(
+            np.square(self.scatter @ regimes(situation) * scale.mean(1)) + disagreement
         )
+        # Drag is measured only on unstalled sections. Where lift may have broken, it may be any.
+        scatter[1] = np.hypot(scatter[1], np.tanh(STALLED_DRAG * scatter[0] ** 2))
+        return Estimate(situation.xfoil.mean + mean, scatter), self.coverage.doubt(situation)
 
     def by_member(self, situation: Situation) -> tuple[np.ndarray, np.ndarray]:
         """The discrepancy and its scale, (3, members, cases)."""
@@ -111,6 +126,11 @@ class TunnelLevel:
         change, log_scale = map(np.array, decoded(*self.network.heads[0](state)))
         own = UNITS[..., None] * np.exp(2 * np.tanh(log_scale / 2) - 0.7)
         return UNITS[..., None] * change, np.hypot(own, situation.xfoil.std[:, None] / 3)
+
+
+def regimes(situation: Situation) -> np.ndarray:
+    """(2, cases): how far each is of low Re, and how far of high."""
+    return (1 - SIGNS * np.tanh(2 * (situation.log_re - np.log(HIGH_RE)))) / 2
 
 
 def decoded(kept: Array, negated: Array) -> tuple[list[Array], list[Array]]:

@@ -56,7 +56,7 @@ def trained(
     by_case = torch.tensor(inputs).float().movedim(-1, 0).contiguous()
     layers = network.hidden + network.heads
     optimisers = [_Soap(each.weight, schedule.decay) for each in layers]
-    optimisers += [_Soap(each.bias, 0.0) for each in layers]
+    adam = torch.optim.Adam([each.bias for each in layers], fused=True)
     with progress("Training", schedule.steps) as done:
         for step in range(schedule.steps):
             cases = torch.randint(len(by_case), (schedule.batch,), generator=generator)
@@ -67,6 +67,9 @@ def trained(
             rate = schedule.rate * min((step + 1) / 50, 1 - step / schedule.steps)
             for optimiser in optimisers:
                 optimiser.step(step, rate)
+            adam.param_groups[0]["lr"] = rate
+            adam.step()
+            adam.zero_grad()
             done(step + 1)
 
     def stored(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
@@ -96,28 +99,33 @@ def laplace_loss(error: Tensor, log_scale: Tensor, care: float = 0.5) -> Tensor:
 
 
 class _Soap:
-    """Adam in the eigenvectors of a matrix's gradient covariance (SOAP, Vyas et al. 2024).
+    """Adam in the eigenvectors of the gradient's covariances (SOAP, Vyas et al. 2024).
 
-    Only the inputs' side is turned, since it is the features that are strongly correlated.
+    With features as strongly correlated as ours, it needs far fewer steps than Adam.
     """
 
     def __init__(self, matrices: Tensor, decay: float) -> None:
         self.matrices, self.decay = matrices, decay
         self.momentum, self.squares = torch.zeros_like(matrices), torch.zeros_like(matrices)
-        self.covariance = self.momentum.mT @ self.momentum
-        self.basis = self.covariance
+        self.covariances = [self.momentum @ self.momentum.mT, self.momentum.mT @ self.momentum]
+        self.bases: list[Tensor] = []
 
     @torch.no_grad()
     def step(self, count: int, rate: float) -> None:
         gradient, self.matrices.grad = self.matrices.grad, None
         assert gradient is not None
-        self.covariance.lerp_(gradient.mT @ gradient, 1 - SQUARES)
+        for covariance, side in zip(self.covariances, (gradient, gradient.mT), strict=True):
+            covariance.lerp_(side @ side.mT, 1 - SQUARES)
         if count == 0:
-            self.basis = torch.linalg.eigh(self.covariance.double())[1].flip(-1).float()
+            self.bases = [
+                torch.linalg.eigh(c.double())[1].flip(-1).float() for c in self.covariances
+            ]
         elif count % BASIS_STEPS == 0:
-            self.basis = torch.linalg.qr(self.covariance @ self.basis)[0]
+            turned = map(torch.matmul, self.covariances, self.bases)
+            self.bases = [torch.linalg.qr(each)[0] for each in turned]
+        left, right = self.bases
         self.momentum.lerp_(gradient, 1 - MOMENTUM)
-        self.squares.lerp_((gradient @ self.basis).square_(), 1 - SQUARES)
+        self.squares.lerp_((left.mT @ gradient @ right).square_(), 1 - SQUARES)
         spread = (self.squares / (1 - SQUARES ** (count + 1))).sqrt_().add_(1e-9)
-        direction = (self.momentum @ self.basis).div_(spread) @ self.basis.mT
+        direction = left @ (left.mT @ self.momentum @ right).div_(spread) @ right.mT
         self.matrices.mul_(1 - rate * self.decay).sub_(direction, alpha=rate)

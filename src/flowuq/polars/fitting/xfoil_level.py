@@ -22,6 +22,8 @@ from flowuq.polars.xfoil_level import (
 )
 
 WEIGHTS = (1, 1, 0.6, 0.25, 0.25)  # of each result in the loss
+# Published airfoils, and the hard points that only a second try converges, need a wider band.
+MARGIN = 1.2
 RARE = 1e-4  # the share of a feature's values that may lie beyond each end of its range
 
 
@@ -37,7 +39,7 @@ def fit_xfoil_level(runs: Runs, held_out: Runs, schedule: Schedule) -> XfoilLeve
     known = surface_estimate(held_out.sections, held_out.shape, held_out.flow)
     speed = level.surface(answer, known)[0]
     pressure_ratios = ((speed.mean - held_out.surface[0]) / speed.std).reshape(1, -1)
-    return replace(level, tails=Tails.of(ratios), pressure_tails=Tails.of(pressure_ratios))
+    return replace(level, tails=Tails.of(MARGIN * ratios), pressure_tails=Tails.of(pressure_ratios))
 
 
 def _network(runs: Runs, schedule: Schedule) -> Network:
