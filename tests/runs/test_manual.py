@@ -90,7 +90,7 @@ def in_small_form(words):
     if words[0] == "sweep":
         small |= {key: values[0] for key, values in given.items() if key in SHRUNK_AXES}
         small |= {"sweep.trials": 2} if "sweep.trials" in given else {}
-    settings = {"out": "runs/unnamed"} | given | small
+    settings = {"out": "runs/unnamed" if words[0] == "train" else "sweeps/unnamed"} | given | small
     dry = ["--dry-run"] if "hydra/launcher" in given else []
     return [words[0], *(f"{key}={value}" for key, value in settings.items()), *dry]
 
@@ -114,7 +114,9 @@ def users_files(tmp_path, monkeypatch, make_flow):
     for name in ("drifters.csv", "buoy.csv"):
         flow[:3, 4, 4].to_dataframe().to_csv(name)
     (flow[0] > 10).to_netcdf("masks.nc")
-    Path("probes.csv").write_text("x,y\n1.5,0.1\n")
+    Path("points.csv").write_text("x,y\n1.5,0.1\n")
+    flow[::2].where(np.random.default_rng(0).random(flow[::2].shape) > 0.1).to_netcdf("piv.nc")
+    flow[:, 4, [3, 9]].to_pandas().set_axis(["a", "b"], axis=1).to_csv("probes.csv")
     np.savetxt("wing.dat", naca_coordinates("4412"))
     polars = pd.read_csv(PAPER_TABLE)
     polars[polars["airfoil"].isin(polars["airfoil"].unique()[::25])].to_csv(

@@ -98,6 +98,8 @@ def test_scores_match_their_definitions_and_skip_gaps():
             "rmse": np.sqrt(np.mean(error**2)),
             "rel_l2": np.linalg.norm(error) / np.linalg.norm(truth[seen]),
             "rel_l2_fluct": np.linalg.norm(error) / np.linalg.norm((truth - centre)[seen]),
+            "mean_energy_share": np.sum((mean - centre)[seen] ** 2)
+            / np.nansum((truth - centre) ** 2),
             "nll": -stats.norm.logpdf(truth, mean, std)[seen].mean(),
             "crps": (std[seen] * crps).mean(),
             "coverage_50": coverage[49],

@@ -77,7 +77,7 @@ def show(folder: Path, metrics: dict[str, float]) -> None:
     if not metrics:
         return
     for name, value in headline(metrics).items():
-        print(f"  {name:<18}{value:.4g}")
+        print(f"  {name:<17} {value:.4g}")
     report = folder / "report.html"
     print(f"Report: {report}" if report.exists() else f"Results: {folder}")
 
