@@ -66,8 +66,8 @@ def displacement(source: Tensor, target: Tensor, window: float) -> Tensor:
     if (coarser := halved(shape)) == shape:
         moves = source.new_zeros(len(source), len(shape), *shape)
     else:
-        small = (resized(smoothed(each, 0.8), coarser) for each in (source, target))
-        moves = resized(displacement(*small, max(1.0, 0.7 * window)), shape)
+        start, end = (resized(smoothed(each, 0.8), coarser) for each in (source, target))
+        moves = resized(displacement(start, end, max(1.0, 0.7 * window)), shape)
     source, target = (each - smoothed(each, 2 * window) for each in (source, target))
     here, pixel = centres(shape), 2 / torch.tensor(shape).reshape(-1, *[1] * len(shape))
 
