@@ -128,8 +128,10 @@ class Watch:
             if (sizes := residuals.abs().nan_to_num())[0].max() <= self.monitor.outlier:
                 break
             lag, sensor = divmod(int(sizes.argmax()), window.shape[1])
-            window[lag, sensor] = record.steps[step - lag, sensor] = math.nan
-            found.dropped_at[step - lag, sensor] = step
+            # A blemish that shows only steps later cannot be pinned on one sensor.
+            blamed = window[lag].isfinite() if lag else sensor
+            window[lag, blamed] = record.steps[step - lag, blamed] = math.nan
+            found.dropped_at[step - lag, blamed] = step
             dropped.append((lag, sensor))
         spike = dropped[0][1] if [lag for lag, _ in dropped] == [0] else None
         is_unrelated = None not in (spike, self.last_spike) and spike != self.last_spike
