@@ -186,7 +186,7 @@ def test_the_api_works_inside_another_hydra_program(make_flow, tmp_path):
         assert hydra.compose("theirs").count == 2
 
 
-def test_the_number_of_threads_does_not_change_a_small_network(make_flow, sensor_table):
+def test_the_number_of_threads_does_not_change_a_small_network(make_flow):
     flow, before, weights = (
         make_flow().interp(x=np.linspace(0, 6, 800)),
         torch.get_num_threads(),
@@ -194,7 +194,9 @@ def test_the_number_of_threads_does_not_change_a_small_network(make_flow, sensor
     )
     for threads in (1, 2):
         torch.set_num_threads(threads)
-        model = flowuq.fit(flow, sensor_table, model="mdn", overrides=["model.epochs=2"])
+        model = flowuq.fit(
+            flow, 10, model="mdn", overrides=["model.epochs=2", "sensors.placement=random"]
+        )
         weights.append(model.predictor.layers.weights[0])
     torch.set_num_threads(before)
     assert torch.equal(*weights)

@@ -11,8 +11,6 @@ MARGIN, ROUNDING_MARGIN, LASTING_MARGIN = 1.5, 2.0, 8.0
 averages away less of an error that recurs with the value, or that lasts."""
 FAINT = 1e-6
 """A smaller variance is allowed for, but flags nothing: simulations have such blemishes."""
-DROWNED = 0.15
-"""Most sensors do not have this noise variance unless something else is wrong, such as the rate."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +37,12 @@ class Verdict:
         """From estimates over some `steps`. `lasting` is None while they are too few to show it."""
         extra, rounding = white - declared, digit.square()
         is_rounded, harmless = (rounding > 0) & (extra <= rounding), rounding.clamp(min=FAINT)
-        is_fault, is_unsettled = bool(extra.median() > DROWNED), False
+        is_fault = is_unsettled = False
         if lasting is None:
             may_last, is_unsettled = (extra > rounding).any(), bool((extra > 10 * harmless).any())
         else:
             may_last, white = lasting.any(), white.maximum(declared + lasting)
-            is_fault |= bool((lasting > harmless.clamp(min=lasting.max() / 100)).any())
+            is_fault = bool((lasting > harmless.clamp(min=lasting.max() / 100)).any())
         margin = LASTING_MARGIN if may_last else ROUNDING_MARGIN if is_rounded.any() else 1
         margin *= MARGIN + 2 / math.sqrt(steps)
         return cls(white, margin, is_rounded, is_fault, is_unsettled)

@@ -1,7 +1,7 @@
 """Follows readings as they come: sets outliers aside, learns each sensor's noise, spots faults."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -19,6 +19,9 @@ SETTLING = 12
 LONGEST_SPIKE = 2
 DIGIT_STEPS = 4
 """Rounding can spoil the bands before any residual shows it, so the first digits are looked at."""
+DROWNED = 0.15
+"""With this noise variance on most sensors, the rate may be wrong, which no one sensor explains."""
+ECHO_LAGS = 4
 NEVER = 2**62
 
 
@@ -164,6 +167,10 @@ class Watch:
             return
         digit = last_digit(since, self.scaling).amax(0)
         self.verdict = Verdict.of(declared, white, lasting, digit, count)
+        if (white - declared).median() > DROWNED:
+            latest = record.windows(torch.arange(step + 1 - min(count, 2 * SPAN), step + 1))
+            if _echoes(self.monitor.newest(latest, white)):
+                self.verdict = replace(self.verdict, is_fault=True)
         is_final = count == EVIDENCE and not self.verdict.is_fault
         self.due = NEVER if is_final else self.age + max(1, count // 2)
         if is_unsettled:
@@ -174,6 +181,15 @@ class Watch:
         variance = rounding_variance(steps, self.scaling) * (len(steps) >= DIGIT_STEPS)
         variance = variance.where(variance > 4 * self.monitor.rounding, 0)
         return variance * (variance > self.declared + self.monitor.resolution / 50).any()
+
+
+def _echoes(residuals: Tensor) -> bool:
+    """Whether (steps, sensors) residuals are correlated in time, by Box and Pierce's test."""
+    known = residuals.nan_to_num()
+    sums = torch.stack([(known[lag:] * known[:-lag]).sum(0) for lag in range(1, ECHO_LAGS + 1)])
+    statistic = residuals.isfinite().sum(0) * (sums / known.square().sum(0)).square()
+    freedom = int(statistic.isfinite().sum())
+    return float(statistic.nansum()) > freedom + 4 * math.sqrt(2 * freedom)
 
 
 @dataclass(frozen=True, eq=False)

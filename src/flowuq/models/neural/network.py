@@ -102,7 +102,8 @@ class Network(Model):
         weights = fading(lags, inputs.windows.shape[2], inputs.parameters.shape[1])
         projection = weights.diag()
         if len(weights) > self.window_features:
-            projection = projection @ leading_modes(flat * weights, self.window_features).T
+            with single_threaded(True):
+                projection = projection @ leading_modes(flat * weights, self.window_features).T
         return WindowEncoder(lags, projection * projection.shape[1] ** 0.5 / 2)
 
     def perceptrons(
@@ -124,10 +125,10 @@ class Network(Model):
         from flowuq.models.neural.fitting import fit_module
 
         folds = self._folds(problem)
-        data = FoldsDataModule(problem, self, encoder, outputs.scaled, folds, full_histories)
         module = self.module_class()(networks, self, outputs.emphasis)
         weights = sum(each.numel() for each in networks.parameters())
         with single_threaded(weights * self.batch_size <= SMALL_STEP):
+            data = FoldsDataModule(problem, self, encoder, outputs.scaled, folds, full_histories)
             fit_module(module, data, trainer)
         predictor = NetworkPredictor(
             lags=encoder.lags,
