@@ -19,6 +19,7 @@ from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.pod import decompose
 from flowuq.numerics.sampling import stratified_indices
+from flowuq.numerics.threads import single_threaded
 
 FEWEST_EXAMPLES, FEWEST_RUNS = 10, 4
 MOST_WINDOW_VALUES = 1024
@@ -77,7 +78,8 @@ class Problem:
         """Readings, depth and parameters, after any lead-in, and each example's row in them."""
         series = self.examples.series
         steps = self.reach(self.lags)[0] if series.depth[-1] == len(series) else 0
-        before = lead_in(self.readings, self.noise_std, steps)
+        with single_threaded(True):
+            before = lead_in(self.readings, self.noise_std, steps)
         parameters = self.parameter_scaling(series.parameters)
         depth = torch.cat([torch.arange(len(before)) + 1, series.depth + len(before)])
         return (
