@@ -65,12 +65,7 @@ class Gaussian:
 
     def precision(self, noise_variance: Tensor, missing: Tensor | None = None) -> Tensor:
         """Of values with (width,) independent noise added; zero where they are `missing`."""
-        covariance = self.covariance + noise_variance.diag()
-        if missing is None or not missing.any():
-            return torch.cholesky_inverse(torch.linalg.cholesky(covariance))
-        read = (~missing).nonzero()
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(covariance[read, read.T]))
-        return covariance.zero_().index_put_((read, read.T), inverse)
+        return precision_of_read(self.covariance + noise_variance.diag(), missing)[0]
 
     def distance(self, values: Tensor, noise_variance: Tensor) -> Tensor:
         """(rows,) squared Mahalanobis distance of the entries that are not NaN."""
@@ -79,6 +74,16 @@ class Gaussian:
             apart = (values[rows] - self.mean).nan_to_num()
             distances[rows] = (apart @ self.precision(noise_variance, missing) * apart).sum(1)
         return distances
+
+
+def precision_of_read(covariance: Tensor, missing: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The precision of the entries that were read, zero at the others, and their Cholesky root."""
+    if missing is None or not missing.any():
+        root = torch.linalg.cholesky(covariance)
+        return torch.cholesky_inverse(root), root
+    read = (~missing).nonzero()
+    inverse, root = precision_of_read(covariance[read, read.T], None)
+    return torch.zeros_like(covariance).index_put_((read, read.T), inverse), root
 
 
 def gap_patterns(values: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from flowuq.uncertainty.gaussian import gap_patterns
+from flowuq.uncertainty.gaussian import gap_patterns, precision_of_read
 from flowuq.uncertainty.monitor import Monitor
 
 ITERATIONS = 8
@@ -74,10 +74,7 @@ class Misfit:
             covariance.diagonal().add_(earlier + 1e-13 * covariance.diag())
             seen, expected, fit = *sizes.new_zeros(2, lags, lags, sensors), 0.0
             for rows, missing in groups:
-                read = (~missing).nonzero()
-                root = torch.linalg.cholesky(covariance[read, read.T])
-                precision = torch.zeros_like(covariance)
-                precision[read, read.T] = torch.cholesky_inverse(root)
+                precision, root = precision_of_read(covariance, missing)
                 apart = self.monitor.apart(self.windows[rows])
                 w = apart @ precision
                 fit -= float((w * apart).sum() / 2 + len(rows) * root.diag().log().sum())
