@@ -14,7 +14,7 @@ import xarray as xr
 from cases import CASES, Case, print_row
 from peers import pysensors_fields, relative_error
 
-from flowuq.commands.console import console
+from flowuq.console import console
 from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.evaluation.scores import Scores
 from flowuq.evaluation.scoring import evaluate

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import flowuq
-from flowuq.commands.console import console
+from flowuq.console import console
 from flowuq.datamodules.airfoils.campaigns import solve
 from flowuq.datamodules.readers.airfoils.coordinates import read_coordinates
 from flowuq.polars.adapting import adapted

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from cases import CASES, print_row
 
-from flowuq.commands.console import console
+from flowuq.console import console
 from flowuq.experiment import config, runner
 from flowuq.experiment.protocol import train_and_score
 

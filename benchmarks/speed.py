@@ -21,7 +21,7 @@ from timed.training import training
 from timed.wakes import cylinder
 from timing import ROOT
 
-from flowuq.commands.console import console
+from flowuq.console import console
 from flowuq.files.atomic import replacing
 
 PAGE = ROOT / "docs/speed.md"

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.layout import Layout
 from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks

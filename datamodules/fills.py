@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.record import Record
 from flowuq.datamodules.wild import blank_wild
 from flowuq.errors import FlowUQError

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.numerals import is_missing, is_number
 from flowuq.errors import FlowUQError

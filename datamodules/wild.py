@@ -8,7 +8,7 @@ size up to the greatest. A wild value stands alone: far above the next height do
 
 import numpy as np
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.record import Record
 from flowuq.numerics.chunks import row_chunks
 

@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from flowuq.commands.console import note, progress
+from flowuq.console import note, progress
 from flowuq.datamodules.sources.cache import cache_folder
 from flowuq.solvers.airfoil.conditions import Conditions
 from flowuq.solvers.airfoil.naca import naca_coordinates

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.instruments import read_log

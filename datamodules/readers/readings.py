@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.log import Log

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules import units
 from flowuq.datamodules.readers import spreadsheets
 from flowuq.datamodules.readers.numerals import (

@@ -12,7 +12,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.errors import FlowUQError
 from flowuq.files.atomic import replacing
 

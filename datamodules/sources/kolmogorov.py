@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from flowuq.commands.console import progress
+from flowuq.console import progress
 from flowuq.datamodules.snapshots import Snapshots, Source, Symmetries
 from flowuq.datamodules.sources.cache import Arrays, cached
 from flowuq.errors import FlowUQError

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from flowuq.commands.console import progress
+from flowuq.console import progress
 from flowuq.datamodules.snapshots import Snapshots, Source, Symmetries
 from flowuq.datamodules.sources.cache import Arrays, cached
 from flowuq.errors import FlowUQError

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from pydantic import NonNegativeInt, PositiveInt
 
-from flowuq.commands.console import progress
+from flowuq.console import progress
 from flowuq.datamodules.snapshots import Snapshots, Source
 from flowuq.datamodules.sources.cache import cache_folder
 from flowuq.errors import FlowUQError

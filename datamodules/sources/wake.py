@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, PositiveInt
 
-from flowuq.commands.console import note, progress
+from flowuq.console import note, progress
 from flowuq.datamodules.snapshots import Snapshots, Source
 from flowuq.datamodules.sources.cache import Arrays, Checkpoint, cached
 from flowuq.errors import FlowUQError

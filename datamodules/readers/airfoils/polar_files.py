@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.airfoils.polars import COEFFICIENTS, Polars
 from flowuq.datamodules.fills import without_codes
 from flowuq.datamodules.readers import tables

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules import mesh
 from flowuq.datamodules.fills import Missing, UnclearCode
 from flowuq.datamodules.layout import Layout

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.fills import Missing
 from flowuq.errors import FlowUQError
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from flowuq.commands.console import progress
+from flowuq.console import progress
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.fields import formats
 from flowuq.datamodules.readers.fields.choices import Choices

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules import coordinates
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.readers.fields import assembly as fields

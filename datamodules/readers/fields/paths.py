@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.readers.fields.formats import (
     BY_ENDING,

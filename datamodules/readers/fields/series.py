@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.readers.fields.choices import Choices
 from flowuq.datamodules.readers.fields.dimensions import Piece

@@ -110,7 +110,7 @@ def _reference(table: "pd.DataFrame") -> str:
 
 
 def _plot(table: "pd.DataFrame", asked: dict[str, Any], angles: list[float], file: Path) -> None:
-    from flowuq.commands.console import console
+    from flowuq.console import console
     from flowuq.polars.figures import polar_figure
     from flowuq.polars.prediction import pressures
 

@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from flowuq.commands.console import note
+    from flowuq.console import note
     from flowuq.experiment import config, runner
     from flowuq.experiment.overrides import key_of, quoted, refuse
 

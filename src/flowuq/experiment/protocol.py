@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from flowuq.commands.console import reported
+from flowuq.console import reported
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.sensors import write_sensors
 from flowuq.datamodules.snapshots import Snapshots, Source

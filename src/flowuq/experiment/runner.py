@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowuq.commands.console import reported
+from flowuq.console import reported
 from flowuq.errors import FlowUQError
 from flowuq.experiment import config
 from flowuq.experiment.overrides import PATH_KEY

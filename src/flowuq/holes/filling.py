@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import xarray as xr
 
-from flowuq.commands.console import progress
+from flowuq.console import progress
 from flowuq.datamodules.bounds import found_limits
 from flowuq.datamodules.fills import Missing
 from flowuq.datamodules.readers.fields import from_xarray

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.holes.passes import Filler, in_threads
 from flowuq.holes.record import FEWEST_ROWS_BY_POINT

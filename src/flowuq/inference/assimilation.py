@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.observations import Observations
 from flowuq.errors import FlowUQError
 from flowuq.uncertainty.calibration import Calibration

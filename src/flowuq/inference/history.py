@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.examples import Inputs, Series
 from flowuq.datamodules.fills import is_code

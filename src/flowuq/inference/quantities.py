@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.readers.quantities import Quantity
 from flowuq.errors import FlowUQError
 from flowuq.files.outputs import table_kind

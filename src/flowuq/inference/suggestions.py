@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.parameters import ParametersLike, given_parameters
 from flowuq.errors import FlowUQError

@@ -11,7 +11,7 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.clock import Clock
 from flowuq.datamodules.examples import OutsideTraining, Scaling, Series
 from flowuq.datamodules.offsets import window_offsets

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.problem import FEWEST_EXAMPLES, Problem
 from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit, Model

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowuq.commands.console import progress
+from flowuq.console import progress
 from flowuq.datamodules.sensors import Sensors
 from flowuq.files.outputs import CSV, OutputKind, header, picture_kind, save_picture, table_kind
 from flowuq.placement.quick import QuickModel

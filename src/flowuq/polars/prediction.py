@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.errors import FlowUQError
 from flowuq.files.outputs import table_kind
 from flowuq.polars.airfoil_model import AirfoilModel, shipped

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import torch
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.datamodules.examples import OutsideTraining, Series
 from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.problem import Problem, pose

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flowuq.commands.console import note, progress
+from flowuq.console import note, progress
 from flowuq.errors import FlowUQError
 from flowuq.experiment.runner import logger_of, unused
 from flowuq.experiment.sweep.folder import SweepFolder

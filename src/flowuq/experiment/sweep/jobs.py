@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.errors import FlowUQError
 from flowuq.experiment import config, runner
 from flowuq.experiment.overrides import quoted

@@ -14,7 +14,7 @@ from hydra.types import HydraContext
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from omegaconf import DictConfig, OmegaConf
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.errors import FlowUQError
 from flowuq.experiment.overrides import escaped, quoted, refuse
 from flowuq.experiment.sweep.devices import Shares, visible_gpus

@@ -20,7 +20,7 @@ from optuna.distributions import (
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from flowuq.commands.console import note
+from flowuq.console import note
 from flowuq.errors import FlowUQError
 from flowuq.experiment import config
 from flowuq.experiment.overrides import escaped, refuse

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from hydra.core.utils import env_override
 from pydantic import StringConstraints
 
-from flowuq.commands.console import note, reported
+from flowuq.console import note, reported
 from flowuq.errors import FlowUQError
 from flowuq.experiment.tracking.base import Logger, SweepInfo, Tracker
 from flowuq.experiment.tracking.wandb_run import LiveRun, as_table, staging_in, with_valid_names

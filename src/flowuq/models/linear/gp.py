@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from flowuq.commands.console import progress
+from flowuq.console import progress
 from flowuq.datamodules.problem import Problem
 from flowuq.models.base import Fit, Model
 from flowuq.models.linear.kalman import kalman_candidates

@@ -17,7 +17,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException, SI
 from torch import Tensor
 from torch.multiprocessing import ProcessExitedException
 
-from flowuq.commands.console import note, progress
+from flowuq.console import note, progress
 from flowuq.datamodules.problem import seeded
 from flowuq.errors import FlowUQError
 from flowuq.models.neural.data import FoldsDataModule

@@ -10,7 +10,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from flowuq.commands.console import progress
+from flowuq.console import progress
 from flowuq.datamodules.problem import Problem
 from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit, Model

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from flowuq.commands.console import progress
+from flowuq.console import progress
 from flowuq.datamodules.examples import Inputs
 from flowuq.datamodules.offsets import steps_left
 from flowuq.models.base import ConditioningPredictor, Fit

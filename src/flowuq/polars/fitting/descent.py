@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
-from flowuq.commands.console import progress
+from flowuq.console import progress
 from flowuq.polars.network import Layer, Network, sum_and_difference
 
 MOMENTUM, SQUARES = 0.95, 0.99
