@@ -9,7 +9,7 @@ import numpy as np
 from flowuq.console import note
 from flowuq.datamodules.layout import Layout
 from flowuq.errors import FlowUQError
-from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.chunks import column_ranges
 from flowuq.numerics.sampling import stratified_indices
 
 Limits: TypeAlias = tuple[float | None, float | None]
@@ -89,10 +89,7 @@ def _checked(declared: Limits, values: np.ndarray, name: str) -> tuple[float, fl
 def found_limits(
     values: np.ndarray, resting: float, near_zero: float, runs: np.ndarray | None = None
 ) -> tuple[float, float]:
-    least, most = np.full((2, values.shape[1]), np.nan, dtype=values.dtype)
-    for chunk in row_chunks(*values.shape):
-        least = np.fmin(least, np.fmin.reduce(values[chunk]))
-        most = np.fmax(most, np.fmax.reduce(values[chunk]))
+    least, most = column_ranges(values)
     # A point that never changes, such as a wall or an inlet, says nothing of the others.
     sample = _sample(values)[:, least < most]
     if not (sample := sample[np.isfinite(sample)]).size:

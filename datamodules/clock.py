@@ -10,7 +10,6 @@ from flowuq.errors import FlowUQError
 
 DATE = "days since 1970"
 """The parameter that tells a model with no sensors the date."""
-YEAR = 365.2425 * times.DAY
 # Times within this share of a step from a common beat are taken to be the steps themselves.
 ON_THE_BEAT = 0.05
 
@@ -38,7 +37,7 @@ class Clock:
         """The steps that span the `measured` times, and the rising `known` ones of any readings."""
         every = measured if known is None else known
         for given in measured, every:
-            if (given.dtype.kind == "M") != (self.last.dtype.kind == "M"):
+            if not times.are_alike(given, self.last):
                 raise FlowUQError(
                     f"The times are like {times.stamp(given[0])}, but the training data's are like "
                     f"{times.stamp(self.last[0])}. Write them the same way."
@@ -78,8 +77,8 @@ class Clock:
     @property
     def _months(self) -> int:
         """How many calendar months a step is, if it is a whole number of them."""
-        months = 12 * (self.step or 0) / YEAR
-        is_whole = self.last.dtype.kind == "M" and abs(months - round(months)) < 0.012 * months
+        months = 12 * (self.step or 0) / times.YEAR
+        is_whole = times.is_dated(self.last) and abs(months - round(months)) < 0.012 * months
         return round(months) * is_whole
 
     def _count(self, time: np.ndarray, origin: np.generic) -> np.ndarray:
@@ -88,9 +87,7 @@ class Clock:
             months = time.astype("datetime64[M]") - origin.astype("datetime64[M]")
             return months.astype(float) / self._months
         assert self.step is not None
-        if time.dtype.kind == "M":
-            return (time - origin) / np.timedelta64(1, "s") / self.step
-        return (time.astype(float) - float(origin)) / self.step
+        return times.since(time, origin) / self.step
 
     def _later(self, time: np.ndarray, steps: np.ndarray) -> np.ndarray:
         if self._months:
@@ -100,9 +97,7 @@ class Clock:
             is_last_day = time >= (month + 1).astype(time.dtype) - day
             return np.where(is_last_day, last_day, np.minimum(start + (time - month), last_day))
         assert self.step is not None
-        if time.dtype.kind == "M":
-            return time + np.rint(1e6 * self.step * steps).astype("timedelta64[us]")
-        later = time + self.step * steps
+        later = times.later(time, self.step * steps)
         is_numbered = self.last.dtype.kind in "iu" and (later == np.rint(later)).all()
         return later.astype(np.int64) if is_numbered else later
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from flowuq.datamodules import times
 from flowuq.datamodules.layout import Layout
+from flowuq.datamodules.offsets import run_lengths
 from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.pod import Decomposition, decompose
@@ -68,12 +69,12 @@ class Series:
 
 def history_depth(rows: int, trajectory: np.ndarray | None, time: np.ndarray | None) -> Tensor:
     """(rows,): how many rows end at each row with no new trajectory or skipped step among them."""
-    row, starts = np.arange(rows), np.zeros(rows, dtype=bool)
+    starts = np.zeros(rows, dtype=bool)
     if trajectory is not None:
         starts[1:] = np.diff(trajectory) != 0
     if time is not None and (step := times.time_step(time)):
         starts[1:] |= times.intervals(time) > 1.5 * step
-    return torch.from_numpy(row + 1 - np.maximum.accumulate(row * starts))
+    return run_lengths(torch.from_numpy(starts))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from flowuq.console import note
 from flowuq.datamodules.record import Record
 from flowuq.datamodules.wild import blank_wild
 from flowuq.errors import FlowUQError
+from flowuq.numerics.chunks import column_ranges
 
 Missing: TypeAlias = float | Sequence[float] | Literal["none"] | None
 """The codes of a data set. None leaves them to be found; "none" takes every number as real."""
@@ -59,7 +60,7 @@ def clean(record: Record, missing: Missing = None) -> np.ndarray:
     declared = _declared(missing)
     for code in declared or ():
         _blank(record, code)
-    low, high = _without_codes(record) if declared is None else record.ends()
+    low, high = _without_codes(record) if declared is None else column_ranges(record.values)
     if declared != []:
         blank_wild(record, high - low)
     return np.isfinite(low)
@@ -112,9 +113,9 @@ def _blank(record: Record, code: float) -> int:
 
 
 def _without_codes(record: Record) -> tuple[np.ndarray, np.ndarray]:
-    """Blank the codes, each of which may hide another. Returns the `ends` of what is left."""
+    """Blank the codes, each of which may hide another. Returns the `column_ranges` of the rest."""
     while True:
-        low, high = record.ends()
+        low, high = column_ranges(record.values)
         if np.isnan(low).all():
             return low, high
         least, greatest = np.nanmin(low), np.nanmax(high)

@@ -72,7 +72,7 @@ def distances(layout: "Layout", position: np.ndarray) -> np.ndarray:
 def is_near(layout: "Layout", position: np.ndarray, column: int) -> bool:
     """Whether a column can stand for `position`: within a few cells, or 1% of the domain."""
     point = layout.positions[column]
-    if set(layout.axes) != set(layout.space):
+    if not layout.is_grid:
         around = distances(layout, point)
         others = around[around > 0]
         if not others.size:

@@ -31,8 +31,7 @@ class Interpolator:
         Other masked corners give their weight to the rest.
         """
         layout = self.layout
-        is_grid = set(layout.axes) == set(layout.space)
-        cells, weights = _on_grid(layout, positions) if is_grid else self._mesh(positions)
+        cells, weights = _on_grid(layout, positions) if layout.is_grid else self._mesh(positions)
         cells = cells + layout.valid[0].size * variable[:, None]
         valid = layout.valid.values.reshape(-1)[cells]
         is_inside = (weights * valid).max(1) >= weights.max(1) - LEAST_WEIGHT
@@ -82,9 +81,7 @@ class _Mesh:
     def __init__(self, layout: Layout) -> None:
         from scipy.spatial import KDTree
 
-        grid, self.globe = dict(layout.valid[0].sizes), geometry.globe_axes(layout)
-        axes = [layout.valid[axis].variable.set_dims(grid).values.ravel() for axis in layout.axes]
-        positions = np.column_stack(axes).astype(float)
+        positions, self.globe = layout.cell_positions, geometry.globe_axes(layout)
         # Of cells at one place, as along a seam, a valid one stands for them all.
         cells = np.argsort(~layout.valid.values.any(0).ravel(), kind="stable")
         cells = cells[np.isfinite(positions[cells]).all(1)]

@@ -59,17 +59,28 @@ class Layout:
         """Those that hold one variable."""
         return slice(*np.searchsorted(self.variable_index, [variable, variable + 1]))
 
+    @property
+    def is_grid(self) -> bool:
+        """Whether each axis is a dimension, unlike on a curvilinear grid or among loose points."""
+        return set(self.axes) == set(self.space)
+
+    @property
+    def cell_positions(self) -> np.ndarray:
+        """Coordinates of every cell of one variable, masked or not, (cells, axes)."""
+        sizes = {dim: self.valid.sizes[dim] for dim in self.space}
+        full = [self.valid[axis].variable.set_dims(sizes).values.ravel() for axis in self.axes]
+        return np.stack(full, axis=1).astype(float)
+
     @cached_property
     def positions(self) -> np.ndarray:
         """Coordinates of each column, (points, axes)."""
-        full = [self.valid[axis].variable.set_dims(dict(self.valid.sizes)) for axis in self.axes]
-        return np.stack([axis.values[self.valid.values] for axis in full], axis=-1).astype(float)
+        every = self.cell_positions
+        return every[self.cells % len(every)]
 
     @cached_property
     def areas(self) -> np.ndarray:
         """The size of each column's cell, (points,), with a mean of one over each variable."""
-        grid = dict(self.valid[0].sizes)
-        places = np.stack([self.valid[axis].variable.set_dims(grid) for axis in self.axes], -1)
+        places = self.cell_positions.reshape(*self.valid.shape[1:], -1)
         kinds = {compass(self.valid[axis]): index for index, axis in enumerate(self.axes)}
         areas = cell_areas(places, kinds.get("lat"), kinds.get("lon")).ravel()
         areas, variable = areas[self.cells % len(areas)], self.variable_index

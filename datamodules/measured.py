@@ -65,7 +65,7 @@ def with_measured(
         where = log.where(order[repeated.argmax() + 1])
         raise FlowUQError(f"{where} repeats an earlier time. Give each time once.")
     # Whole numbers one apart count snapshots, and so must agree with the snapshots' own numbers.
-    counts = time.dtype.kind != "M" and times.time_step(time) == 1 and not (time % 1).any()
+    counts = not times.is_dated(time) and times.time_step(time) == 1 and not (time % 1).any()
     if snapshots.numbered and one_each and not counts:
         note(f"The snapshots have no times, so they take those of {log.origin}, row by row.")
         return replace(with_times(snapshots, time), measured=measured)
@@ -129,14 +129,13 @@ def _miscounted(log: Log, count: int, alternative: str = "times") -> FlowUQError
 
 def _as_numbers(recorded: np.ndarray, time: np.ndarray, origin: str) -> list[np.ndarray]:
     """The readings' times and the snapshots', as floats on one clock."""
-    if (recorded.dtype.kind == "M") != (time.dtype.kind == "M"):
+    if not times.are_alike(recorded, time):
         raise FlowUQError(
             f"{origin} has times like {times.stamp(recorded[0])}, but the snapshots have "
             f"{times.stamp(time[0])}. Write them the same way, or {_TIE}."
         )
-    if time.dtype.kind == "M":
-        return [(dates - time[0]) / np.timedelta64(1, "s") for dates in (recorded, time)]
-    return [recorded.astype(float), time.astype(float)]
+    zero = time[0] if times.is_dated(time) else 0
+    return [times.since(each, zero) for each in (recorded, time)]
 
 
 def _matching_rows(

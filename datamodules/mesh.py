@@ -22,7 +22,7 @@ def attached(blocks: Sequence[Any], layout: Layout) -> Layout:
         return layout
     grid = pyvista.MultiBlock(list(blocks)).combine()
     grid.clear_data()
-    own, axes = _positions(layout), ["xyz".index(axis) for axis in layout.axes]
+    own, axes = layout.cell_positions, ["xyz".index(axis) for axis in layout.axes]
     tree, slack = KDTree(own), 1e-6 * np.ptp(own, axis=0).max()
     for data, points in (
         (grid.point_data, grid.points),
@@ -56,7 +56,7 @@ def as_vtk(layout: Layout) -> tuple[Any, Any, np.ndarray]:
         grid = pyvista.UnstructuredGrid(reader.GetOutput())
         data = grid.point_data if _PLACES in grid.point_data else grid.cell_data
         return grid, data, np.array(data.pop(_PLACES))
-    own = np.nan_to_num(_positions(layout))
+    own = np.nan_to_num(layout.cell_positions)
     points = np.zeros((len(own), 3))
     kinds = [coordinates.compass(layout.valid[axis]) or axis.lower() for axis in layout.axes]
     slots = [{"x": 0, "lon": 0, "y": 1, "lat": 1, "z": 2}.get(kind) for kind in kinds]
@@ -70,10 +70,3 @@ def as_vtk(layout: Layout) -> tuple[Any, Any, np.ndarray]:
         structured.points, structured.dimensions = points, dimensions
         grid = structured.cast_to_unstructured_grid()
     return grid, grid.point_data, np.arange(len(points))
-
-
-def _positions(layout: Layout) -> np.ndarray:
-    """Of every point, masked or not, (points, axes)."""
-    sizes = {dim: layout.valid.sizes[dim] for dim in layout.space}
-    full = [layout.valid[axis].variable.set_dims(sizes).values.ravel() for axis in layout.axes]
-    return np.stack(full, axis=1).astype(float)

@@ -14,7 +14,7 @@ from flowuq.datamodules.examples import Frames, Series
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.errors import FlowUQError
-from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.chunks import column_ranges
 from flowuq.schema.settings import Settings
 
 if TYPE_CHECKING:
@@ -49,9 +49,7 @@ class Noise(Settings):
             return np.ones(layout.size)
         if self.scale == "rms":
             return Frames.of(training.values, layout).scaling.unit.double().numpy()
-        peaks = np.zeros(layout.size)
-        for chunk in row_chunks(*training.values.shape):
-            peaks = np.fmax(peaks, np.fmax.reduce(np.abs(training.values[chunk])))
+        peaks = np.nan_to_num(np.abs(column_ranges(training.values)).max(0))
         largest = np.zeros(len(layout.variables))
         np.maximum.at(largest, layout.variable_index, peaks)
         return largest[layout.variable_index]

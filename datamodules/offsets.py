@@ -35,3 +35,12 @@ def window_depth(offsets: Tensor, depth: Tensor) -> Tensor:
     if offsets.max() <= 0:
         return depth
     return entries_before(offsets, -depth).minimum(entries_before(offsets, steps_left(depth) + 1))
+
+
+def run_lengths(starts: Tensor) -> Tensor:
+    """How many rows of its run end at each row, where (rows, …) `starts` mark the first of each.
+
+    The first row starts a run in any case.
+    """
+    row = torch.arange(len(starts)).view(-1, *[1] * (starts.ndim - 1))
+    return row + 1 - (row * starts).cummax(0).values

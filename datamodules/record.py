@@ -29,7 +29,7 @@ class Record:
     def of(cls, values: np.ndarray, layout: Layout, variable: int) -> "Record":
         """A view of one variable of a snapshot matrix."""
         own = layout.columns(variable)
-        is_cloud = len(layout.space) == 1 and layout.axes != layout.space
+        is_cloud = len(layout.space) == 1 and not layout.is_grid
         beside = (_in_cloud if is_cloud else _on_grid)(layout, own)
         return cls(layout.variables[variable], values[:, own], layout.units[variable], beside)
 
@@ -37,14 +37,6 @@ class Record:
         """Views of a few rows at a time, each with the number of its first row."""
         for chunk in row_chunks(len(self.values), self.values.shape[1], _CACHED_VALUES):
             yield chunk.start, self.values[chunk]
-
-    def ends(self) -> tuple[np.ndarray, np.ndarray]:
-        """The least and the greatest value of each column; NaN for one that has none."""
-        low, high = np.full((2, self.values.shape[1]), np.nan, self.values.dtype)
-        for _, block in self.blocks():
-            np.fmin(low, np.fmin.reduce(block), out=low)
-            np.fmax(high, np.fmax.reduce(block), out=high)
-        return low, high
 
     def around(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
         """Rows, columns and values of the neighbours of (n,) entries, each (n, neighbours).

@@ -15,7 +15,7 @@ from flowuq.datamodules.examples import Examples, OutsideTraining, Series, histo
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.sensors import NOWHERE, Sensors, locate
 from flowuq.datamodules.snapshots import Snapshots
-from flowuq.datamodules.times import intervals
+from flowuq.datamodules.times import is_dated, since
 from flowuq.errors import FlowUQError
 from flowuq.schema.settings import Settings
 
@@ -87,7 +87,7 @@ class Field(Task):
             raise FlowUQError(f"The name {min(taken)} is taken. Give that parameter another.")
         if self.time_stamp:
             known = known.assign(time=time)
-        if not sensors.names and not len(known.columns) and time.dtype.kind == "M":
+        if not sensors.names and not len(known.columns) and is_dated(time):
             known[DATE] = days(time)
         readings = sensor_readings(snapshots, self.inputs(sensors))
         return Examples(
@@ -179,8 +179,8 @@ class Trajectory(Task):
             )
         parameters = snapshots.parameters.iloc[runs]
         times = snapshots.time[: lengths[0]]
-        if times.dtype.kind == "M":
-            times = np.r_[0, intervals(times).cumsum()]
+        if is_dated(times):
+            times = since(times, times[0])
         return Examples(
             Series(np.empty((len(runs), 0)), parameters.to_numpy(dtype=float), None, runs),
             snapshots.values,

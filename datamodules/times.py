@@ -14,7 +14,7 @@ from flowuq.datamodules.readers.numerals import is_missing, is_number
 from flowuq.errors import FlowUQError
 
 DAY = 86400.0
-_MONTH = 365.2425 * DAY / 12
+YEAR = 365.2425 * DAY
 _JITTER = 0.25
 """How far a stamp may be from its place, in steps."""
 _DRIFT = 0.01
@@ -27,11 +27,31 @@ _DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2\d{2,4}(?!\d)")
 _CLOCK = re.compile(r"\d+:\d\d(:\d\d([.,]\d+)?)?")
 
 
+def is_dated(time: np.ndarray) -> bool:
+    """Whether times are dates, and not bare numbers."""
+    return time.dtype.kind == "M"
+
+
+def are_alike(these: np.ndarray, those: np.ndarray) -> bool:
+    """Whether both are dates or both numbers, so that they can be compared."""
+    return is_dated(these) == is_dated(those)
+
+
+def since(time: np.ndarray, origin: Any) -> np.ndarray:
+    """How long after `origin` each time is, as floats, in seconds for dates."""
+    if time.dtype.kind in "Mm":
+        return (time - origin) / np.timedelta64(1, "s")
+    return time.astype(float) - np.asarray(origin, float)
+
+
+def later(time: Any, elapsed: np.ndarray) -> np.ndarray:
+    """The inverse of `since`. Dates keep microseconds."""
+    return time + (np.rint(1e6 * elapsed).astype("timedelta64[us]") if is_dated(time) else elapsed)
+
+
 def intervals(time: np.ndarray) -> np.ndarray:
     """Differences of consecutive times as floats, in seconds for dates, (rows - 1,)."""
-    if time.dtype.kind in "Mm":
-        return np.diff(time) / np.timedelta64(1, "s")
-    return np.diff(time.astype(float))
+    return since(time[1:], time[:-1])
 
 
 def whole_steps(gaps: np.ndarray, step: float) -> np.ndarray:
@@ -40,7 +60,7 @@ def whole_steps(gaps: np.ndarray, step: float) -> np.ndarray:
     Stamps may jitter or be rounded (30 Hz to two decimals), and every calendar month is one step.
     Each interval is judged alone, so rows that come one by one count as they would together.
     """
-    step = _MONTH if _is_month(step) else step
+    step = YEAR / 12 if _is_month(step) else step
     counts = np.rint(np.clip(gaps, 0, 1e15 * step) / step)
     # Rounding two stamps to some digit moves their difference by up to one of that digit.
     decimal = 10 ** np.floor(np.log10(0.7 * step))
@@ -61,7 +81,7 @@ def steps_between(
     Times that do not rise by whole steps, or rise at another rate, are refused, and `where` names
     a row for the message. From one trajectory to the next counts as 1.
     """
-    gaps, dated = intervals(time), time.dtype.kind == "M"
+    gaps, dated = intervals(time), is_dated(time)
     within = np.ones(len(gaps), dtype=bool) if trajectory is None else np.diff(trajectory) == 0
     counts = np.where(within, whole_steps(gaps, step), 1)
     if (backward := within & (gaps <= 0)).any():

@@ -9,12 +9,12 @@ fourth-order Runge–Kutta step.
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
 
 from flowuq.errors import FlowUQError
+from flowuq.solvers.threads import in_threads
 
 GHOSTS = 3
 """Cells that a face's stencil reaches to either side."""
@@ -57,9 +57,8 @@ def simulate(
                 )
             snapshot[:] = state
 
-    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:  # type: ignore[attr-defined]
-        for done, _ in enumerate(pool.map(run, range(len(initial))), start=1):
-            progress(done)
+    for done, _ in enumerate(in_threads(run, range(len(initial))), start=1):
+        progress(done)
     return states
 
 

@@ -50,7 +50,7 @@ def read_readings(
         if len(counts) > 1 and counts.min() > 1:
             note(
                 f"{log.origin} has no two rows that are one step apart, so the steps between them "
-                f"count as missing. A step is {times.spelled(step, time.dtype.kind == 'M')}."
+                f"count as missing. A step is {times.spelled(step, times.is_dated(time))}."
             )
     elif trajectory is None and not times.intervals(time).all():
         # Separate runs, one below the other, which sorting would shuffle together.

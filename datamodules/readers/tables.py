@@ -161,18 +161,26 @@ def without_totals(table: pd.DataFrame, origin: str) -> pd.DataFrame:
     return table.iloc[:end]
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Write CSV atomically.
+def write_table(path: Path, table: pd.DataFrame, float_format: str | None = None) -> None:
+    """Write `as_csv` atomically."""
+    with replacing(path) as draft:
+        _guarded(table).to_csv(draft, index=False, encoding="utf-8", float_format=float_format)
 
-    Text that a spreadsheet would run as a formula, or
-    `read_table` skip as a comment, gets a leading '.
-    """
 
+def as_csv(table: pd.DataFrame, float_format: str | None = None) -> str:
+    """Text that a spreadsheet would run, or `read_table` skip as a comment, gets a leading '."""
+    return _guarded(table).to_csv(index=False, lineterminator="\n", float_format=float_format)
+
+
+def _guarded(table: pd.DataFrame) -> pd.DataFrame:
     def guarded(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
-    with replacing(path) as draft:
-        table.map(guarded).rename(columns=guarded).to_csv(draft, index=False, encoding="utf-8")
+    guarded_table = table.rename(columns=guarded)
+    for position, dtype in enumerate(table.dtypes):
+        if dtype.kind == "O":
+            guarded_table.isetitem(position, table.iloc[:, position].map(guarded))
+    return guarded_table
 
 
 def split_unit(heading: str) -> tuple[str, str]:

@@ -99,15 +99,13 @@ class File(Source):
 
     def _times(self, numbers: np.ndarray) -> np.ndarray:
         """The times of snapshots that are only numbered."""
-        if numbers.dtype.kind == "M" or (numbers % 1).any():
+        if times.is_dated(numbers) or (numbers % 1).any():
             raise FlowUQError(
                 f"{self.path} has times of its own. Leave out dataset.time_step and time_start."
             )
         elapsed = (numbers - numbers.min()) * (self.time_step or 1.0)
         start = times.parse_times(pd.Series([self.time_start or 0]), "dataset.time_start")[0]
-        if isinstance(start, np.datetime64):
-            return start + np.rint(elapsed * 1e6).astype("timedelta64[us]")
-        return start + elapsed
+        return times.later(start, elapsed)
 
 
 def check_symmetries(symmetries: Symmetries, layout: Layout) -> None:

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from flowuq.errors import FlowUQError
-from flowuq.solvers.blas import one_blas_thread
 from flowuq.solvers.navier_stokes.grid import RIM, Grid
 from flowuq.solvers.navier_stokes.immersed_boundary import ImmersedBoundary
 from flowuq.solvers.navier_stokes.poisson import Poisson
-from flowuq.solvers.navier_stokes.threads import RowThreads
+from flowuq.solvers.navier_stokes.row_threads import RowThreads
 from flowuq.solvers.navier_stokes.transport import Transport
+from flowuq.solvers.threads import one_blas_thread
 
 RUNGE_KUTTA_WEIGHTS = (1, 1 / 4, 2 / 3)
 """The third-order scheme of Shu and Osher (1988)."""

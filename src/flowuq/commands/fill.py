@@ -3,15 +3,13 @@
 import argparse
 from pathlib import Path
 
-from flowuq.commands.data_options import add_data_options, dataset_keys
+from flowuq.commands.options import add_data_options, add_level_option, dataset_keys
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
     parser.add_argument("-o", "--out", type=Path, required=True, help="the NetCDF file to write")
-    parser.add_argument(
-        "--level", type=float, default=0.95, help="the probability between lower and upper (0.95)"
-    )
+    add_level_option(parser)
     parser.add_argument("--cf", action="store_true", help="write only what CF conventions allow")
     parser.add_argument("--seed", type=int, default=0, help="picks the values to test the bands on")
 

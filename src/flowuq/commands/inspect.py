@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flowuq.commands.data_options import add_data_options, dataset_keys
+from flowuq.commands.options import add_data_options, dataset_keys
 from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks
 
@@ -68,7 +68,7 @@ def _description(snapshots: "Snapshots") -> Iterator[tuple[str, str]]:
 def _time(snapshots: "Snapshots") -> str:
     from flowuq.datamodules import times
 
-    time, dated = snapshots.time, snapshots.time.dtype.kind == "M"
+    time, dated = snapshots.time, times.is_dated(snapshots.time)
     first, last = (
         str(at.astype("datetime64[s]")).removesuffix("T00:00:00") if dated else f"{at:g}"
         for at in (time.min(), time.max())
@@ -85,7 +85,7 @@ def _time(snapshots: "Snapshots") -> str:
 
 def _space(layout: "Layout") -> Iterator[tuple[str, str]]:
     shape = " x ".join(f"{size:,}" for size in layout.valid.shape[1:])
-    if set(layout.axes) == set(layout.space):
+    if layout.is_grid:
         yield "space", f"a grid of {shape}"
     else:
         yield "space", f"{shape} points" + (" on a curved grid" if len(layout.space) > 1 else "")

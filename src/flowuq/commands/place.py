@@ -3,17 +3,15 @@
 import argparse
 from pathlib import Path
 
+from flowuq.commands.options import add_data_options, dataset_keys
 from flowuq.errors import FlowUQError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a file, folder or glob of snapshots")
+    add_data_options(parser)
     parser.add_argument(
         "overrides", nargs="*", metavar="key=value", help="more settings, as for train"
     )
-    parser.add_argument("--variable", help="the field to rebuild")
-    parser.add_argument("--time-dim", help="the dimension that is time, if the data leaves it open")
-    parser.add_argument("--coords", help="the variable that holds the points' coordinates")
     parser.add_argument(
         "--count", type=int, default=10, help="sensors in all, kept ones included (10)"
     )
@@ -46,7 +44,7 @@ def run(options: argparse.Namespace) -> None:
     from flowuq.datamodules.readers.fields import data_files
     from flowuq.datamodules.sensors import read_sensors, write_sensors
     from flowuq.experiment import config, runner
-    from flowuq.experiment.overrides import refuse, value_of
+    from flowuq.experiment.overrides import refuse
     from flowuq.placement.curve import check_outputs, error_curve, plot_curve, side_files
     from flowuq.placement.quick import QuickModel
 
@@ -54,9 +52,7 @@ def run(options: argparse.Namespace) -> None:
     table, plot = side_files(out)
     given = {
         "dataset.path": options.data,
-        "dataset.variable": options.variable and value_of(options.variable),
-        "dataset.time_dim": options.time_dim and value_of(options.time_dim),
-        "dataset.coords": options.coords and value_of(options.coords),
+        **{f"dataset.{key}": value for key, value in dataset_keys(options).items()},
         "split.test": 0,
         "sensors.count": options.count,
         "sensors.placement": options.method,

@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowuq.commands.predict import add_model_options, import_modules
+from flowuq.commands.options import add_model_options, import_modules
 from flowuq.errors import FlowUQError
 from flowuq.files.outputs import CSV, PICTURES, OutputKind, header, picture_kind, save_picture
 from flowuq.files.run_folder import training_files

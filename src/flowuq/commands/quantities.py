@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from flowuq.commands.predict import add_input_options, add_model_options, import_modules
+from flowuq.commands.options import add_input_options, add_model_options, import_modules
 from flowuq.files.run_folder import training_files
 
 

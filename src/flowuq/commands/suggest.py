@@ -28,8 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from flowuq.datamodules.readers.tables import as_csv
     from flowuq.inference.suggestions import suggest
 
     ranges = dict(options.range)
     table = suggest(options.run, options.count, ranges=ranges, candidates=options.candidates)
-    print(table.to_csv(index=False, lineterminator="\n"), end="")
+    print(as_csv(table), end="")

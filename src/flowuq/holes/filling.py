@@ -22,7 +22,7 @@ from flowuq.holes.trials import Hidden, Trial
 from flowuq.inference.given import check_options
 from flowuq.inference.results import OutputLayout, Results, ResultsFile, result_kind
 from flowuq.numerics.chunks import row_chunks
-from flowuq.solvers.blas import one_blas_thread
+from flowuq.solvers.threads import one_blas_thread
 from flowuq.uncertainty.tails import Tails
 
 FILLED = result_kind("filled field")

@@ -1,11 +1,9 @@
 """Passes over the tiles. Each fills the holes with a covariance learnt from the pass before."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
-import numba
 import numpy as np
 
 from flowuq.datamodules.snapshots import allocate
@@ -14,9 +12,8 @@ from flowuq.holes.covariance import WINDOW_VALUES, Moments, Prior, inverse, wind
 from flowuq.holes.record import Record
 from flowuq.holes.stencils import Design, Tiling
 from flowuq.numerics.chunks import row_chunks
+from flowuq.solvers.threads import in_threads
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 TileEstimate: TypeAlias = tuple[tuple[np.ndarray, np.ndarray], Conditioned]
 """An index into (points, slots), and the estimates there."""
 
@@ -100,11 +97,3 @@ class Filler:
         for target in self.record.anomalies, self.filled:
             target[point, self.record.slots[rows[row]]] = values[row, point]
         self.record.restandardise(self.filled, self.tiling.variable)
-
-
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    try:
-        yield from pool.map(work, items)
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -11,11 +11,12 @@ from scipy.optimize import minimize
 
 from flowuq.console import note
 from flowuq.datamodules.snapshots import Snapshots
-from flowuq.holes.passes import Filler, in_threads
+from flowuq.holes.passes import Filler
 from flowuq.holes.record import FEWEST_ROWS_BY_POINT
 from flowuq.holes.stencils import DESIGNS, SMALL, Design
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.sampling import stratified_indices
+from flowuq.solvers.threads import in_threads
 from flowuq.uncertainty.held_out import fit_tails, size_quantile
 from flowuq.uncertainty.tails import Tails
 

@@ -103,8 +103,8 @@ class VtkResults(Results):
             time = self.shape.steps[1]
         if time is None or (times.intervals(time) <= 0).any():
             time = np.arange(self.rows)
-        elif time.dtype.kind == "M":
-            time = np.r_[0, times.intervals(time).cumsum()]
+        elif times.is_dated(time):
+            time = times.since(time, time[0])
         return time.astype(float).tolist()
 
     def _steps_folder(self) -> Path:

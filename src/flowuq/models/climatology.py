@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.datamodules.clock import DATE, YEAR
+from flowuq.datamodules.clock import DATE
 from flowuq.datamodules.examples import Inputs
 from flowuq.datamodules.problem import Problem
-from flowuq.datamodules.times import DAY
+from flowuq.datamodules.times import DAY, YEAR
 from flowuq.models.base import Fit, Model, Predictor, by_block
 from flowuq.models.reduced import LEAST_VARIANCE
 from flowuq.numerics.chunks import row_chunks

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 CHUNK_VALUES = 2**23
 
 
@@ -10,3 +12,12 @@ def row_chunks(rows: int, width: int, values: int = CHUNK_VALUES) -> Iterator[sl
     step = max(1, values // max(1, width))
     for start in range(0, rows, step):
         yield slice(start, min(rows, start + step))
+
+
+def column_ranges(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest of each column of (rows, columns); NaN for one with no value."""
+    low, high = np.full((2, values.shape[1]), np.nan, values.dtype)
+    for chunk in row_chunks(*values.shape, 2**18):
+        np.fmin(low, np.fmin.reduce(values[chunk]), out=low)
+        np.fmax(high, np.fmax.reduce(values[chunk]), out=high)
+    return low, high

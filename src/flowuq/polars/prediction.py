@@ -1,11 +1,9 @@
 """`flowuq.polar` and `flowuq.pressures`: airfoils' loads and surface pressures, with error bars."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-import numba
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -16,7 +14,7 @@ from flowuq.files.outputs import table_kind
 from flowuq.polars.airfoil_model import AirfoilModel, shipped
 from flowuq.polars.columns import SURFACE_POINTS, Chunk, Columns
 from flowuq.polars.request import Airfoils, Request, Trip, check_rows
-from flowuq.solvers.blas import one_blas_thread
+from flowuq.solvers.threads import in_threads, one_blas_thread
 from flowuq.uncertainty.levels import check_level
 
 if TYPE_CHECKING:
@@ -137,8 +135,7 @@ def _answers(
 
     if len(chunks := list(request.chunks())) == 1:
         return [answer(*chunks)], chosen
-    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:  # type: ignore[attr-defined]
-        return list(pool.map(answer, chunks)), chosen
+    return list(in_threads(answer, chunks)), chosen
 
 
 def _table(

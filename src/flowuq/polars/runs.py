@@ -14,7 +14,7 @@ from flowuq.polars.request import Request
 from flowuq.polars.theories import panel_lift
 from flowuq.solvers.airfoil.conditions import Conditions
 from flowuq.solvers.airfoil.outline import repanel
-from flowuq.solvers.blas import one_blas_thread
+from flowuq.solvers.threads import one_blas_thread
 
 CHUNK_ROWS = 4096  # each row repeats the outline
 

@@ -127,10 +127,10 @@ class Period:
 
         A time within it may as well be on the clock of another run, so it tells nothing.
         """
-        if time is None or (time.dtype.kind == "M") != (self.ends.dtype.kind == "M"):
+        if time is None or not times.are_alike(time, self.ends):
             return None
-        since = times.intervals(np.concatenate([self.ends, time])).cumsum()
-        beyond = torch.from_numpy(np.abs(since[1:] / since[0] - 0.5) - 0.5).float()
+        share = times.since(time, self.ends[0]) / times.intervals(self.ends)
+        beyond = torch.from_numpy(np.abs(share - 0.5) - 0.5).float()
         return beyond.clamp(max=self.longest_horizon).where(beyond > 0, torch.nan)
 
 

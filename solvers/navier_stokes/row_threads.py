@@ -8,10 +8,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
-import numba
 import numpy as np
 
 from flowuq.solvers.navier_stokes.grid import RIM, Grid
+from flowuq.solvers.threads import most_threads
 
 # Waking a thread costs about as much as the work on this many nodes saves.
 NODES_PER_THREAD = 40_000
@@ -22,8 +22,7 @@ class RowThreads:
 
     def __init__(self, grid: Grid) -> None:
         rows, columns = grid.shape
-        allowed = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-        count = max(1, min(allowed, rows * columns // NODES_PER_THREAD))
+        count = max(1, min(most_threads(), rows * columns // NODES_PER_THREAD))
         edges = np.linspace(RIM, rows - RIM, count + 1).astype(int).tolist()
         self._blocks = [slice(start, stop) for start, stop in pairwise(edges)]
         self._pool = ThreadPoolExecutor(count)
