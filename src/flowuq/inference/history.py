@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 # Standardised readings are held within this, so that absurd ones still give finite numbers.
 LARGEST_READING = 1e6
+USUAL_READING = 3
+"""Standard deviations. A code such as −999 must lie well beyond them to count as one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +35,13 @@ class Checked:
 
     series: Series
     """The rows as they were given."""
-    steps: Tensor
+    steps: np.ndarray
     """(steps, sensors), standardised: earlier readings, then the rows. NaN where missing."""
-    dropped_at: Tensor
-    """(steps, sensors): the step from which an outlier counts as missing."""
-    depth: Tensor
+    dropped_at: np.ndarray | None
+    """(steps, sensors): the step from which an outlier counts as missing, if there is any."""
+    depth: np.ndarray
     """(steps,): how many steps of the same run end at each."""
-    places: Tensor
+    places: np.ndarray
     """(rows,): where each row is among the steps."""
     parameters: Tensor
     """(rows, parameters), standardised."""
@@ -55,18 +57,23 @@ class Checked:
 
     def inputs(self, rows: Tensor, offsets: Tensor) -> Inputs:
         """The windows of `rows`, NaN where a reading is missing or still to come."""
-        places = self.places[rows]
-        steps = (places[:, None] + offsets).clamp_(0, len(self.steps) - 1)
-        windows, later = self.steps[steps], self._later[places, None]
-        if (self.dropped_at < NEVER).any():
-            windows[self.dropped_at[steps] <= (places[:, None] + later)[..., None]] = torch.nan
-        windows[offsets > later] = torch.nan
-        depth = entries_before(offsets, -self.depth[places])
-        return Inputs(windows, depth, self.parameters[rows]).cut(depth)
+        at, lags = rows.numpy(), offsets.numpy()
+        places = self.places[at]
+        steps, depth = places[:, None] + lags, self.depth[places]
+        windows, latest = self.steps.take(steps, 0, mode="clip"), places[:, None]
+        if len(lags) > 1 - lags.min():  # some of the offsets are of later steps
+            latest = latest + self._later[places, None]
+            windows[steps > latest] = np.nan
+            depth = entries_before(offsets, torch.from_numpy(-depth)).numpy()
+        if self.dropped_at is not None:
+            windows[self.dropped_at.take(steps, 0, mode="clip") <= latest[..., None]] = np.nan
+        windows[np.arange(len(lags)) >= depth[:, None]] = 0
+        found = windows, np.minimum(depth, len(lags)), self.parameters.numpy()[at]
+        return Inputs(*map(torch.from_numpy, found))
 
     @cached_property
-    def _later(self) -> Tensor:
-        return steps_left(self.depth).clamp_(max=self.ahead)
+    def _later(self) -> np.ndarray:
+        return _later_steps(self.depth, self.ahead)
 
     def explain(self) -> None:
         """Say what the checks made of the readings."""
@@ -75,15 +82,18 @@ class Checked:
 
 
 class History:
-    """Takes rows in order of time, any number at once, with the same result."""
+    """Takes rows in order of time, any number at once, with the same result.
+
+    It works in NumPy, whose calls on one row take a third of the time of PyTorch's.
+    """
 
     def __init__(self, surrogate: "Surrogate", noise: NoiseLike = None) -> None:
-        self.surrogate, scaling = surrogate, surrogate.reading_scaling
-        declared = torch.from_numpy(noise_std(noise, surrogate.sensor_names))
-        beyond = (declared.square() - surrogate.noise_std.square()).clamp(min=0)
-        self.declared = beyond / scaling.unit.square()
-        self.steps = self.recent = torch.empty(0, len(declared), dtype=torch.float64)
-        self.depth = torch.empty(0, dtype=torch.long)
+        self.surrogate, self.lags, scaling = surrogate, surrogate.lags, surrogate.reading_scaling
+        self.centre, self.unit = scaling.centre.numpy(), scaling.unit.numpy()
+        beyond = noise_std(noise, surrogate.sensor_names) ** 2 - surrogate.noise_std.numpy() ** 2
+        self.declared = beyond.clip(min=0) / self.unit**2
+        self.steps = self.recent = np.empty((0, len(beyond)))
+        self.depth = np.empty(0, dtype=np.int64)
         self.time: np.ndarray | None = None
         """The last row's, (1,), if it had one."""
         self.is_fresh = True
@@ -93,57 +103,51 @@ class History:
         """Check the next rows. Nothing changes if they are refused."""
         surrogate = self.surrogate
         if self.is_fresh and (tail := self._tail_before(series)):
-            self.steps, self.time = self._standardised(tail.readings), None
-            self.depth = tail.depth
+            self.steps, self.depth = self._standardised(tail.readings), tail.depth.numpy()
         moves = self._moves(series, new_trajectory)
-        readings = self._standardised(self._without_codes(series.readings))
-        steps, depth, places = self._laid_out(readings, moves)
-        findings = (
-            self.watch.scan(steps, depth, len(self.steps))
-            if self.watch
-            else Findings.none(steps, self.declared)
-        )
-        sound = steps.where(findings.dropped_at == NEVER, torch.nan)
-        noise, parameters = findings.noise[places], surrogate.parameter_scaling(series.parameters)
-        margin = findings.margin[places]
-        outside = findings.unfit[places] | surrogate.novelty(
-            readings, parameters, noise * margin[:, None]
-        )
-        outside |= (self._stuck(readings) & ~findings.is_rounded[places]).any(1)
-        kept = slice(-EVIDENCE - surrogate.lags, None)
-        self.steps, self.depth = sound[kept], depth[kept]
+        readings = self._standardised(series.readings)
+        steps, depth, new = self._laid_out(readings, moves)
+        found = Findings(steps, len(self.steps), self.declared)
+        if self.watch:
+            self.watch.scan(found, depth)
+        noise, margin, places = found.noise[new], found.margin[new], found.start + new
+        parameters = surrogate.parameter_scaling(series.parameters)
+        allowed = torch.from_numpy(noise * margin[:, None])
+        outside = surrogate.novelty(torch.from_numpy(readings), parameters, allowed).numpy()
+        outside = outside | found.unfit[new] | self._stuck(readings, found.is_rounded[new])
+        kept = slice(-EVIDENCE - self.lags, None)
+        self.steps, self.depth = found.sound[kept], depth[kept]
         self.time, self.is_fresh = None if series.time is None else series.time[-1:], False
-        notes = tuple(self._notes(series, findings, places))
         if ahead := surrogate.ahead:
-            next_outside = places.where(outside, NEVER).flip(0).cummin(0).values.flip(0)
-            outside = next_outside - places <= steps_left(depth)[places].clamp(max=ahead)
-        found = places, parameters, noise, margin, outside, notes
-        return Checked(series, steps, findings.dropped_at, depth, *found, ahead)
+            next_outside = np.minimum.accumulate(np.where(outside, places, NEVER)[::-1])[::-1]
+            outside = next_outside - places <= _later_steps(depth, ahead)[places]
+        notes = tuple(self._notes(series, found, places))
+        by_row = parameters, *map(torch.from_numpy, (noise, margin, outside))
+        return Checked(series, steps, found.dropped_at, depth, places, *by_row, notes, ahead)
 
-    def _notes(self, series: Series, findings: Findings, places: Tensor) -> Iterator[str]:
-        names, unit = self.surrogate.sensor_names, self.surrogate.reading_scaling.unit
-        is_outlier = findings.dropped_at < NEVER
-        if count := int(is_outlier.sum()):
-            step, sensor = is_outlier.nonzero()[0].tolist()
-            row = int(torch.searchsorted(places, step))
+    def _notes(self, series: Series, found: Findings, places: np.ndarray) -> Iterator[str]:
+        names = self.surrogate.sensor_names
+        if found.dropped_at is not None:
+            outliers = np.argwhere(found.dropped_at < NEVER)
+            step, sensor = outliers[0]
+            row = int(places.searchsorted(step))
             where = f"row {row + 1}" if series.time is None else times.stamp(series.time[row])
             yield (
-                f"{count} of the readings fit neither the other sensors nor their own past, and "
-                f"count as missing. The first outlier is {names[sensor]} at {where}."
+                f"{len(outliers)} of the readings fit neither the other sensors nor their own "
+                f"past, and count as missing. The first outlier is {names[sensor]} at {where}."
             )
-        last = int(places[-1])
-        is_noisy = (findings.noise[last] > self.declared) & ~findings.unfit[last]
-        if len(series) > 1 and is_noisy.any():
-            variance = findings.noise[last] * unit.square() + self.surrogate.noise_std.square()
-            found = [f"{names[i]} {variance[i].sqrt():.2g}" for i in is_noisy.nonzero()[:, 0]]
-            yield f"The readings show noise, which the bands allow for: {tables.listed(found)}."
+        noise = found.noise[-1]
+        if len(series) > 1 and not found.unfit[-1] and (is_noisy := noise > self.declared).any():
+            std = np.sqrt(noise * self.unit**2 + self.surrogate.noise_std.numpy() ** 2)
+            each = [f"{names[i]} {std[i]:.2g}" for i in np.flatnonzero(is_noisy)]
+            yield f"The readings show noise, which the bands allow for: {tables.listed(each)}."
 
     def _tail_before(self, series: Series) -> Series | None:
         """The last training readings, if the times of `series` carry straight on from theirs."""
         tail, step = self.surrogate.tail, self.surrogate.time_step
         if tail is None or tail.time is None or series.time is None or step is None:
             return None
-        if (tail.time.dtype.kind == "M") != (series.time.dtype.kind == "M"):
+        if not times.are_alike(tail.time, series.time):
             return None
         gap = times.intervals(np.concatenate([tail.time[-1:], series.time[:1]]))
         return None if times.off_step(gap, step).any() else tail
@@ -161,43 +165,49 @@ class History:
         if series.trajectory is not None:
             moves[1:] *= np.diff(series.trajectory) == 0
         moves[0] *= len(self.steps) and not new_trajectory
-        return moves * (moves < self.surrogate.lags)
+        return moves * (moves < self.lags)
 
-    def _laid_out(self, readings: Tensor, moves: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-        """The steps, with a gap for each skipped one; their depths; and the rows' places."""
-        kept = len(self.steps)
-        places = torch.from_numpy(kept - 1 + moves.clip(min=1).cumsum())
-        steps = readings.new_full((int(places[-1]) + 1, readings.shape[1]), torch.nan)
-        steps[:kept], steps[places] = self.steps, readings
-        index = torch.arange(len(steps))
-        first = torch.full_like(index, -NEVER)
-        first[:kept], first[places[moves == 0]] = index[:kept] + 1 - self.depth, places[moves == 0]
-        return steps, index + 1 - first.cummax(0).values, places
+    def _laid_out(self, readings: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The steps, with a gap for each skipped one; their depths; each row's new step."""
+        places = np.maximum(moves, 1).cumsum() - 1
+        new = np.full((places[-1] + 1, readings.shape[1]), np.nan)
+        # The step before the first of each one's run.
+        before = np.full(len(new), -1 - self.depth[-1] if len(self.depth) else -1)
+        starts = places[moves == 0]
+        new[places], before[starts] = readings, starts - 1
+        depth = np.arange(len(new)) - np.maximum.accumulate(before)
+        return np.concatenate([self.steps, new]), np.concatenate([self.depth, depth]), places
 
-    def _standardised(self, readings: np.ndarray) -> Tensor:
-        return self.surrogate.reading_scaling(readings).clamp_(-LARGEST_READING, LARGEST_READING)
+    def _standardised(self, readings: np.ndarray) -> np.ndarray:
+        """Codes are judged by the training data alone, so that no row depends on later ones."""
+        with np.errstate(over="ignore"):
+            found = (readings - self.centre) / self.unit
+        if not (np.abs(found) > USUAL_READING).any():
+            return found
+        reach = USUAL_READING * self.unit
+        if (coded := is_code(readings, self.centre - reach, self.centre + reach)).any():
+            code, found[coded] = readings[coded][0], np.nan
+            note(f"Readings of {code:g} are unlike any in training, and count as missing.")
+        return found.clip(-LARGEST_READING, LARGEST_READING)
 
-    def _without_codes(self, readings: np.ndarray) -> np.ndarray:
-        """Judged by the training data alone, so that no row depends on later ones."""
-        scaling = self.surrogate.reading_scaling
-        centre, unit = scaling.centre.numpy(), scaling.unit.numpy()
-        if not (coded := is_code(readings, centre - 3 * unit, centre + 3 * unit)).any():
-            return readings
-        note(
-            f"Readings of {readings[coded][0]:g} are unlike any in training, and count as missing."
-        )
-        return np.where(coded, np.nan, readings)
-
-    def _stuck(self, readings: Tensor) -> Tensor:
-        """(rows, sensors): whether a sensor has repeated itself for longer than it ever did."""
+    def _stuck(self, readings: np.ndarray, is_rounded: np.ndarray) -> np.ndarray | bool:
+        """(rows,): whether a sensor has repeated itself for longer than it ever did."""
         novelty = self.surrogate.novelty
-        if not isinstance(novelty, Novelty) or not readings.numel():
-            return readings.new_zeros(readings.shape, dtype=torch.bool)
-        joined = torch.cat([self.recent, readings])
+        if not isinstance(novelty, Novelty) or not readings.size:
+            return False
+        joined = np.concatenate([self.recent, readings])
+        if not (joined[1:] == joined[:-1]).any():
+            self.recent = joined[-1:]
+            return False
         self.recent = joined[-int(novelty.stuck_after.max()) :]
-        stuck = novelty.stuck(joined)[-len(readings) :]
+        stuck = novelty.stuck(torch.from_numpy(joined)).numpy()[-len(readings) :] & ~is_rounded
         if (monitor := self.surrogate.monitor) and (rows := stuck.any(1)).any():
             # A sensor that varies by less than its last digit has every right to repeat itself.
-            digit = last_digit(readings[rows, None], self.surrogate.reading_scaling)[:, 0]
-            stuck[rows] &= digit.square() < monitor.usual.covariance.diag()[: stuck.shape[1]]
-        return stuck
+            alone = torch.from_numpy(readings[rows, None])
+            digit = last_digit(alone, self.surrogate.reading_scaling)[:, 0]
+            stuck[rows] &= (digit**2 < monitor.usual.covariance.diag()[: stuck.shape[1]]).numpy()
+        return stuck.any(1)
+
+
+def _later_steps(depth: np.ndarray, most: int) -> np.ndarray:
+    return steps_left(torch.from_numpy(depth)).numpy().clip(max=most)

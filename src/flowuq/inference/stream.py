@@ -78,7 +78,7 @@ class Stream:
     def _checked(self, row: Series, new_trajectory: bool) -> Checked:
         before = self.history.time
         if not (new_trajectory or before is None or row.time is None):
-            if (before.dtype.kind == "M") != (row.time.dtype.kind == "M"):
+            if not times.are_alike(before, row.time):
                 raise FlowUQError(
                     f"The time {times.stamp(row.time[0])} follows {times.stamp(before[0])}. "
                     "Give all times as dates, or all as numbers."

@@ -1,8 +1,9 @@
 """A Gaussian of standardised readings, fitted so that it holds for new ones too."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +16,9 @@ MOST_ROWS = 2048
 BLOCKS = 5
 MOST_OVER_MEDIAN = 10
 LEAST_VARIANCE = 1e-9
+KEPT_VALUES = 2**22
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,33 +71,88 @@ class Gaussian:
         """Of values with (width,) independent noise added; zero where they are `missing`."""
         return precision_of_read(self.covariance + noise_variance.diag(), missing)[0]
 
-    def distance(self, values: Tensor, noise_variance: Tensor) -> Tensor:
-        """(rows,) squared Mahalanobis distance of the entries that are not NaN."""
-        distances = values.new_zeros(len(values))
-        for rows, missing in gap_patterns(values):
-            apart = (values[rows] - self.mean).nan_to_num()
-            distances[rows] = (apart @ self.precision(noise_variance, missing) * apart).sum(1)
+    def distance(self, values: np.ndarray, noise_variance: np.ndarray) -> np.ndarray:
+        """(rows,) squared Mahalanobis distance of the entries that are not NaN.
+
+        `values` and the variance of their noise are (rows, width).
+        """
+        missing, apart = self.apart(values)
+        variance, distances = np.where(missing, np.inf, noise_variance), np.empty(len(values))
+        for rows in alike(variance):
+            own = apart[rows]
+            distances[rows] = np.vecdot(own @ self._precisions(variance[rows[0]]), own)
         return distances
 
+    def apart(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of (rows, width) values are missing, and values − mean with zeros there."""
+        missing, apart = np.isnan(values), values - self._mean
+        apart[missing] = 0
+        return missing, apart
 
-def precision_of_read(covariance: Tensor, missing: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The precision of the entries that were read, zero at the others, and their Cholesky root."""
-    if missing is None or not missing.any():
-        root = torch.linalg.cholesky(covariance)
+    @cached_property
+    def _mean(self) -> np.ndarray:
+        return self.mean.numpy()
+
+    @cached_property
+    def _precisions(self) -> "Remembered[np.ndarray]":
+        return Remembered(self._precision_under, len(self.mean) ** 2)
+
+    def _precision_under(self, variance: Tensor) -> np.ndarray:
+        return self.precision(variance.nan_to_num(posinf=0), variance.isinf()).numpy()
+
+
+class Remembered(Generic[T]):
+    """A dear function of a few small arrays, such as a pattern of gaps, which seldom change."""
+
+    def __init__(self, function: Callable[..., T], values: int) -> None:
+        """`function` gets the arrays as tensors, and each result holds about so many `values`."""
+        self.function, self.most = function, min(256, 2 + KEPT_VALUES // max(1, values))
+        self.results: dict[bytes, T] = {}
+
+    def __call__(self, *arrays: np.ndarray) -> T:
+        key = b"".join([each.tobytes() for each in arrays])
+        if (result := self.results.get(key)) is None:
+            if len(self.results) >= self.most:
+                self.results.clear()
+            result = self.results[key] = self.function(*map(torch.tensor, arrays))
+        return result
+
+
+def precision_of_read(
+    covariance: Tensor, missing: Tensor | None, columns: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """The precision of the entries that were read, zero at the others, and their Cholesky root.
+
+    With `columns`, only so many of its first columns are worked out.
+    """
+    if missing is not None and missing.any():
+        read = (~missing).to(covariance.dtype)
+        # A missing entry becomes an independent one of unit variance, which changes no other.
+        alone = covariance * read.outer(read) + (1 - read).diag()
+        precision, root = precision_of_read(alone, None, columns)
+        return precision * read[:columns], root
+    root = torch.linalg.cholesky(covariance)
+    if columns is None:
         return torch.cholesky_inverse(root), root
-    read = (~missing).nonzero()
-    inverse, root = precision_of_read(covariance[read, read.T], None)
-    return torch.zeros_like(covariance).index_put_((read, read.T), inverse), root
+    return torch.cholesky_solve(torch.eye(len(root), columns, dtype=root.dtype), root), root
+
+
+def alike(keys: np.ndarray) -> list[np.ndarray]:
+    """The numbers of the rows of (rows, width) `keys`, in groups of equal rows."""
+    if len(keys) == 1:
+        return [np.arange(1)]
+    starts = [0, *(np.flatnonzero((keys[1:] != keys[:-1]).any(1)) + 1).tolist()]
+    groups: dict[bytes, list[np.ndarray]] = {}
+    for start, stop in zip(starts, [*starts[1:], len(keys)], strict=True):
+        groups.setdefault(keys[start].tobytes(), []).append(np.arange(start, stop))
+    return [np.concatenate(stretches) for stretches in groups.values()]
 
 
 def gap_patterns(values: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """Each distinct pattern of NaN, (width,), after the rows that have it."""
     missing = values.isnan()
-    groups: dict[bytes, list[int]] = {}
-    for row, pattern in enumerate(np.packbits(missing.numpy(), axis=1)):
-        groups.setdefault(pattern.tobytes(), []).append(row)
-    for rows in groups.values():
-        yield torch.tensor(rows), missing[rows[0]]
+    for rows in alike(missing.numpy()):
+        yield torch.from_numpy(rows), missing[rows[0]]
 
 
 def runs(*keys: Tensor) -> Iterator[slice]:

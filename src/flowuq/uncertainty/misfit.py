@@ -75,7 +75,7 @@ class Misfit:
             seen, expected, fit = *sizes.new_zeros(2, lags, lags, sensors), 0.0
             for rows, missing in groups:
                 precision, root = precision_of_read(covariance, missing)
-                apart = self.monitor.apart(self.windows[rows])
+                apart = (self.windows[rows].flatten(1) - self.monitor.usual.mean).nan_to_num()
                 w = apart @ precision
                 fit -= float((w * apart).sum() / 2 + len(rows) * root.diag().log().sum())
                 w = w.view(-1, lags, sensors)

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.uncertainty.gaussian import Gaussian, gap_patterns
+from flowuq.uncertainty.gaussian import Gaussian, Remembered, alike, precision_of_read
 from flowuq.uncertainty.orbit import Orbit
 
 MOST_LAGS, MOST_VALUES = 24, 160
@@ -43,7 +44,7 @@ class Monitor:
         whole = windows[windows.sum((1, 2)).isfinite()]
         exact = windows.new_zeros(windows.shape[2])
         plain = cls(Gaussian.fit(whole.flatten(1)), LEAST_OUTLIER, exact + 1, rounding, None)
-        residuals = plain.newest(windows, exact)
+        residuals = torch.from_numpy(plain.newest(windows.numpy(), exact.numpy()))
         # New rows have residuals of about unit size. These show how unevenly they come.
         residuals /= residuals.square().mean().sqrt().clamp(0.5, 1)
         squares = residuals.square().unfold(0, min(SPAN, len(windows)), 1).mean(2)
@@ -51,7 +52,7 @@ class Monitor:
         orbit = Orbit.fit(whole) if len(whole) == len(windows) else None
         return cls(plain.usual, outlier, squares.amax(0).clamp(min=1), rounding, orbit)
 
-    @property
+    @cached_property
     def lags(self) -> int:
         return len(self.usual.mean) // len(self.mean_square)
 
@@ -67,19 +68,33 @@ class Monitor:
         precision = self.usual.power(-1).view(self.lags, sensors, self.lags, sensors)
         return self.mean_square / precision.sum((0, 2)).diag()
 
-    def residuals(self, window: Tensor, noise: Tensor) -> Tensor:
+    def residuals(self, window: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """(lags, sensors): those of every reading of one window, under this noise variance."""
-        precision = self.usual.precision(noise.repeat(self.lags), window.isnan().flatten())
-        return (self.apart(window) @ precision / precision.diag().sqrt()).view_as(window)
+        (missing,), apart = self.usual.apart(window.reshape(1, -1))
+        weights = self.weights(torch.tensor(noise), torch.tensor(missing), window.size)
+        return (apart @ weights).reshape(window.shape)
 
-    def newest(self, windows: Tensor, noise: Tensor) -> Tensor:
+    def newest(self, windows: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """(rows, sensors): the residuals of each window's newest readings, NaN where missing."""
-        found, sensors = torch.empty_like(windows[:, 0]), len(noise)
-        for rows, missing in gap_patterns(windows.flatten(1)):
-            precision = self.usual.precision(noise.repeat(self.lags), missing)[:, :sensors]
-            found[rows] = self.apart(windows[rows]) @ precision / precision.diag().sqrt()
+        missing, apart = self.usual.apart(windows.reshape(len(windows), -1))
+        found = np.empty((len(windows), len(noise)))
+        for rows in alike(missing):
+            found[rows] = apart[rows] @ self._newest_weights(noise, missing[rows[0]])
         return found
 
-    def apart(self, windows: Tensor) -> Tensor:
-        """(rows, lags × sensors): y − μ, and zero where y is missing."""
-        return (windows.flatten(-2) - self.usual.mean).nan_to_num()
+    def weights(self, noise: Tensor, missing: Tensor, count: int | None = None) -> np.ndarray:
+        """(lags × sensors, count): from y − μ to the first `count` residuals, or the newest."""
+        covariance = self.usual.covariance + noise.repeat(self.lags).diag()
+        precision, _ = precision_of_read(covariance, missing, count or len(noise))
+        return (precision / precision.diag().sqrt()).contiguous().numpy()
+
+    @cached_property
+    def _newest_weights(self) -> Remembered[np.ndarray]:
+        return Remembered(self.weights, len(self.usual.mean) * len(self.mean_square))
+
+    def limits(self, noise: Tensor) -> np.ndarray:
+        """(2, SPAN + 1, sensors): the most that n residuals' squares, and squared sum, come to."""
+        # Noise is steadier than the flow, whose residuals come in bursts.
+        usual = 1 + (self.mean_square - 1) * self.resolution / (self.resolution + noise)
+        count = np.arange(SPAN + 1)[:, None]
+        return np.stack([1.5 * count + 5 * np.sqrt(2 * count), 20 * count]) * usual.numpy()

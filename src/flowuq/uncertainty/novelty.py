@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.uncertainty.gaussian import Gaussian, runs
+from flowuq.datamodules.offsets import run_lengths
+from flowuq.uncertainty.gaussian import Gaussian
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,32 +28,23 @@ class Novelty:
         """`noise` is one draw of the training noise, shaped like `readings`."""
         inputs = torch.cat([readings + noise, parameters], 1)
         usual, width = Gaussian.fit(inputs), inputs.shape[1]
-        distances = usual.distance(inputs, inputs.new_full((width,), cls.TOLERANCE))
+        distances = usual.distance(inputs.numpy(), np.full(inputs.shape, cls.TOLERANCE))
         chi_square_bound = width + 5 * math.sqrt(2 * width) + 5
-        threshold = max(2 * float(distances.quantile(0.99)), chi_square_bound)
-        return cls(usual, threshold, 2 * _run_lengths(readings).amax(0) + 4)
+        threshold = max(2 * float(np.quantile(distances, 0.99)), chi_square_bound)
+        return cls(usual, threshold, 2 * _repeats(readings).amax(0) + 4)
 
     def __call__(self, readings: Tensor, parameters: Tensor, noise_variance: Tensor) -> Tensor:
         """(rows,) booleans for (rows, sensors) readings with that much extra noise."""
-        inputs, exact = (
-            torch.cat([readings, parameters], 1),
-            parameters.new_zeros(parameters.shape[1]),
-        )
-        distances = [
-            self.usual.distance(
-                inputs[rows], torch.cat([noise_variance[rows.start], exact]) + self.TOLERANCE
-            )
-            for rows in runs(noise_variance)
-        ]
-        return torch.cat(distances) > self.threshold
+        inputs = np.concatenate([readings.numpy(), parameters.numpy()], 1)
+        variance = np.full(inputs.shape, self.TOLERANCE)
+        variance[:, : readings.shape[1]] += noise_variance.numpy()
+        return torch.from_numpy(self.usual.distance(inputs, variance) > self.threshold)
 
     def stuck(self, readings: Tensor) -> Tensor:
         """(rows, sensors) booleans for consecutive readings."""
-        return _run_lengths(readings) >= self.stuck_after
+        return _repeats(readings) >= self.stuck_after
 
 
-def _run_lengths(readings: Tensor) -> Tensor:
+def _repeats(readings: Tensor) -> Tensor:
     """How many equal readings end at each row, (rows, sensors)."""
-    row = torch.arange(len(readings))[:, None]
-    changed = readings != readings.roll(1, 0)
-    return row + 1 - (row * changed).cummax(0).values
+    return run_lengths(readings != readings.roll(1, 0))

@@ -1,12 +1,14 @@
 """The closed curve, or small surface, that the readings of a regular flow keep to."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from flowuq.numerics.sampling import stratified_indices
-from flowuq.uncertainty.gaussian import BLOCKS, gap_patterns
+from flowuq.uncertainty.gaussian import BLOCKS, Remembered, alike
 
 MOST_CENTRES, MOST_LAGS = 256, 4
 WIDTH = 2.0
@@ -31,25 +33,43 @@ class Orbit:
         """None unless the last block of windows keeps to the surface through those before it."""
         windows = windows[stratified_indices(len(windows), MOST_CENTRES), :MOST_LAGS]
         cut = len(windows) * (BLOCKS - 1) // BLOCKS
-        is_regular = cut and cls(windows[:cut]).distances(windows[cut:]).max() < ON_ORBIT
+        is_regular = cut and cls(windows[:cut]).distances(windows[cut:].numpy()).max() < ON_ORBIT
         return cls(windows) if is_regular else None
 
-    def is_left(self, windows: Tensor, noise: Tensor) -> Tensor:
-        """(rows,): whether windows lie further off than (rows, sensors) noise variance explains."""
-        return self.distances(windows) > ON_ORBIT + 6 * noise.mean(1)
+    def is_left(self, windows: np.ndarray, noise: float) -> np.ndarray:
+        """(rows,): whether windows lie further off than this mean noise variance explains."""
+        return self.distances(windows) > ON_ORBIT + 6 * noise
 
-    def distances(self, windows: Tensor) -> Tensor:
+    def distances(self, windows: np.ndarray) -> np.ndarray:
         """(rows,): the mean square distance of the readings that are not NaN."""
-        values = windows[:, : self.centres.shape[1]].flatten(1)
-        found = values.new_zeros(len(values))
-        for rows, missing in gap_patterns(values):
-            if count := int((~missing).sum()):
-                centres = self.centres.flatten(1)[:, ~missing]
-                among, across = (
-                    torch.cdist(centres, each).square_().div_(-WIDTH * count).exp_()
-                    for each in (centres, values[rows][:, ~missing])
-                )
-                root = torch.linalg.cholesky(among + JITTER * torch.eye(len(among)))
-                known = torch.linalg.solve_triangular(root, across, upper=False).square_().sum(0)
-                found[rows] = (1 - known) * WIDTH / 2
+        values = windows[:, : self.centres.shape[1]].reshape(len(windows), -1)
+        read, found = ~np.isnan(values), np.zeros(len(values))
+        for rows in alike(read):
+            if (own := read[rows[0]]).any():
+                found[rows] = self._surfaces(own)(torch.from_numpy(values[rows][:, own])).numpy()
         return found
+
+    @cached_property
+    def _surfaces(self) -> "Remembered[Surface]":
+        return Remembered(self._surface, len(self.centres) ** 2)
+
+    def _surface(self, read: Tensor) -> "Surface":
+        return Surface(self.centres.flatten(1)[:, read])
+
+
+class Surface:
+    """Through (centres, values) points. Calling it gives the (rows,) distances of others."""
+
+    def __init__(self, centres: Tensor) -> None:
+        self.rate = 1 / (WIDTH * centres.shape[1])
+        self.slopes, self.offsets = 2 * self.rate * centres.T, -self.rate * centres.square().sum(1)
+        identity = torch.eye(len(centres), dtype=centres.dtype)
+        root = torch.linalg.cholesky(self._kernel(centres) + JITTER * identity)
+        self.whitening = torch.linalg.solve_triangular(root, identity, upper=False).T
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return (1 - (self._kernel(values) @ self.whitening).square().sum(1)) * (WIDTH / 2)
+
+    def _kernel(self, values: Tensor) -> Tensor:
+        own = values.square().sum(1, keepdim=True) * self.rate
+        return (self.offsets.addmm(values, self.slopes) - own).exp()

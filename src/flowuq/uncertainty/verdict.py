@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
+import numpy as np
 
 MARGIN, ROUNDING_MARGIN, LASTING_MARGIN = 1.5, 2.0, 8.0
 """On an estimated variance. Predictions feel noise more in some states than in others, and history
@@ -17,32 +16,37 @@ FAINT = 1e-6
 class Verdict:
     """Variances are (sensors,), standardised, and beyond the noise of training."""
 
-    noise: Tensor
+    noise: np.ndarray
     """The likeliest variance."""
     margin: float
     """How many times that variance the bands allow for."""
-    is_rounded: Tensor
+    is_rounded: np.ndarray
     """(sensors,): whether the noise is no more than the rounding of the digits."""
     is_fault: bool = False
     is_unsettled: bool = False
 
     @classmethod
-    def clean(cls, declared: Tensor) -> "Verdict":
-        return cls(declared, 1.0, torch.zeros_like(declared, dtype=torch.bool))
+    def clean(cls, declared: np.ndarray) -> "Verdict":
+        return cls(declared, 1.0, np.zeros(len(declared), dtype=bool))
 
     @classmethod
     def of(
-        cls, declared: Tensor, white: Tensor, lasting: Tensor | None, digit: Tensor, steps: int
+        cls,
+        declared: np.ndarray,
+        white: np.ndarray,
+        lasting: np.ndarray | None,
+        digit: np.ndarray,
+        steps: int,
     ) -> "Verdict":
         """From estimates over some `steps`. `lasting` is None while they are too few to show it."""
-        extra, rounding = white - declared, digit.square()
-        is_rounded, harmless = (rounding > 0) & (extra <= rounding), rounding.clamp(min=FAINT)
+        extra, rounding = white - declared, digit**2
+        is_rounded, harmless = (rounding > 0) & (extra <= rounding), rounding.clip(min=FAINT)
         is_fault = is_unsettled = False
         if lasting is None:
             may_last, is_unsettled = (extra > rounding).any(), bool((extra > 10 * harmless).any())
         else:
-            may_last, white = lasting.any(), white.maximum(declared + lasting)
-            is_fault = bool((lasting > harmless.clamp(min=lasting.max() / 100)).any())
+            may_last, white = lasting.any(), np.maximum(white, declared + lasting)
+            is_fault = bool((lasting > harmless.clip(min=lasting.max() / 100)).any())
         margin = LASTING_MARGIN if may_last else ROUNDING_MARGIN if is_rounded.any() else 1
         margin *= MARGIN + 2 / math.sqrt(steps)
         return cls(white, margin, is_rounded, is_fault, is_unsettled)

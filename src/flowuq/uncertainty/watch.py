@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
-from torch import Tensor
 
 from flowuq.datamodules.examples import Scaling
 from flowuq.uncertainty.digits import last_digit, rounding_variance
+from flowuq.uncertainty.gaussian import Remembered
 from flowuq.uncertainty.misfit import Misfit
 from flowuq.uncertainty.monitor import SPAN, Monitor
 from flowuq.uncertainty.verdict import Verdict
@@ -25,24 +26,28 @@ ECHO_LAGS = 4
 NEVER = 2**62
 
 
-@dataclass(frozen=True, eq=False)
 class Findings:
-    noise: Tensor
-    """(steps, sensors): the likeliest variance at each step."""
-    margin: Tensor
-    """(steps,): how many times that variance the bands should allow for."""
-    is_rounded: Tensor
-    """(steps, sensors): whether that is no more than the rounding of the digits."""
-    unfit: Tensor
-    """(steps,): whether noise fails to explain the window, or may yet fail to."""
-    dropped_at: Tensor
-    """(steps, sensors): the step from which a reading counts as missing, or `NEVER`."""
+    """What is made of the new steps of a record, which are those from `start` on."""
 
-    @classmethod
-    def none(cls, steps: Tensor, declared: Tensor) -> "Findings":
-        no = torch.zeros_like(steps, dtype=torch.bool)
-        never = torch.full_like(steps, NEVER, dtype=torch.long)
-        return cls(declared.repeat(len(steps), 1), steps.new_ones(len(steps)), no, no.any(1), never)
+    def __init__(self, steps: np.ndarray, start: int, declared: np.ndarray) -> None:
+        self.start, new = start, len(steps) - start
+        self.sound = steps.copy()
+        """(steps, sensors): the readings without their outliers."""
+        self.dropped_at: np.ndarray | None = None
+        """(steps, sensors): the step from which a reading counts as missing, if any does."""
+        self.noise = declared[None].repeat(new, 0)
+        """(new steps, sensors): the likeliest variance."""
+        self.margin = np.ones(new)
+        """(new steps,): how many times that variance the bands should allow for."""
+        self.is_rounded = np.zeros(self.noise.shape, dtype=bool)
+        """(new steps, sensors): whether that is no more than the rounding of the digits."""
+        self.unfit = np.zeros(new, dtype=bool)
+        """(new steps,): whether noise fails to explain the window, or may yet fail to."""
+
+    def drop(self, step: int, sensors: np.ndarray | int, noticed: int) -> None:
+        if self.dropped_at is None:
+            self.dropped_at = np.full(self.sound.shape, NEVER)
+        self.sound[step, sensors], self.dropped_at[step, sensors] = np.nan, noticed
 
 
 class Watch:
@@ -52,10 +57,11 @@ class Watch:
     too large, a `SPAN` of them too large, small or one-sided, or a fresh estimate falling due.
     """
 
-    def __init__(self, monitor: Monitor, declared: Tensor, scaling: Scaling) -> None:
+    def __init__(self, monitor: Monitor, declared: np.ndarray, scaling: Scaling) -> None:
         self.monitor, self.declared, self.scaling = monitor, declared, scaling
-        self.verdict = Verdict.clean(declared)
-        self.residuals = declared.new_full((SPAN - 1, len(declared)), math.nan)
+        self.verdict, self.limits = Verdict.clean(declared), Remembered(monitor.limits, SPAN)
+        self.terms = np.zeros((SPAN, 3, len(declared)))
+        """The `_terms` of the latest residuals."""
         self.age, self.due = 0, NEVER
         """Steps since a change was noticed, and the age at which to estimate it again."""
         self.head_start, self.before = 0, declared
@@ -67,23 +73,22 @@ class Watch:
         self.last_spike: int | None = None
         """The sensor, if the latest step with outliers had just one."""
 
-    def scan(self, steps: Tensor, depth: Tensor, start: int) -> Findings:
-        """Judge (steps, sensors) standardised readings from `start` on. `depth` is (steps,)."""
-        record = _Record(steps.clone(), depth, self.monitor.lags)
-        found, step, reach = Findings.none(steps, self.declared), start, SPAN
+    def scan(self, found: Findings, depth: np.ndarray) -> None:
+        """Fill in what is `found` of the new standardised readings. `depth` is (steps,)."""
+        steps, step, reach = found.sound, found.start, SPAN
+        record = _Record(steps, depth, np.arange(self.monitor.lags))
         while step < len(steps):
-            ends = torch.arange(step, min(len(steps), step + min(reach, self.due - self.age)))
-            windows = record.windows(ends)
-            new = self.monitor.newest(windows, self.verdict.noise)
-            is_peak, has_shifted = (new.abs() > self.monitor.outlier).any(1), self._shifted(new)
+            ends = np.arange(step, min(len(steps), step + min(reach, self.due - self.age)))
+            new = self.monitor.newest(record.windows(ends), self.verdict.noise)
+            terms = np.concatenate([self.terms, _terms(new)])
+            is_peak, has_shifted = (np.abs(new) > self.monitor.outlier).any(1), self._shifted(terms)
             if 0 <= (last := DIGIT_STEPS - 1 - self.seen) < len(new):
-                first = record.steps[step - self.seen :][:DIGIT_STEPS]
-                has_shifted[last] |= self._rounding(first).any()
+                has_shifted[last] |= self._rounding(steps[step - self.seen :][:DIGIT_STEPS]).any()
             is_event = is_peak | has_shifted
             is_event[-1] |= self.age + len(new) == self.due
-            if quiet := int(is_event.int().argmax()) if is_event.any() else len(new):
-                self.spikes, reach = 0, min(2 * quiet + 1, 1024)
-                self._accept(new[:quiet])
+            if quiet := int(first) if is_event[first := is_event.argmax()] else len(new):
+                self.spikes, reach = 0, min(2 * quiet + 1, 512)
+                self.terms, self.age = terms[quiet : quiet + SPAN], self.age + quiet
             elif is_peak[0] and self.spikes < LONGEST_SPIKE:
                 self._drop_outliers(record, step, found)
                 reach = 2
@@ -92,55 +97,50 @@ class Watch:
                     self._begin(int(depth[step]), bool(is_peak[0]))
                 self._estimate(record, step)
                 reach = 2
-            done = slice(step, step := step + max(1, quiet))
-            self._record(found, done, record)
-            self.seen += done.stop - done.start
-        return found
+            self._record(found, done := ends[: max(1, quiet)], record)
+            step, self.seen = step + len(done), self.seen + len(done)
 
-    def _record(self, found: Findings, done: slice, record: "_Record") -> None:
-        verdict, orbit = self.verdict, self.monitor.orbit
+    def _record(self, found: Findings, steps: np.ndarray, record: "_Record") -> None:
+        verdict, first = self.verdict, int(steps[0]) - found.start
+        done = slice(first, first + len(steps))
         found.noise[done], found.is_rounded[done] = verdict.noise, verdict.is_rounded
         found.margin[done] = verdict.margin
-        found.unfit[done] |= verdict.is_fault or verdict.is_unsettled
-        if orbit:
-            windows = record.windows(torch.arange(done.start, done.stop))
-            found.unfit[done] |= orbit.is_left(windows, verdict.margin * found.noise[done])
+        if verdict.is_fault or verdict.is_unsettled:
+            found.unfit[done] = True
+        elif orbit := self.monitor.orbit:
+            noise = verdict.margin * verdict.noise.sum() / len(verdict.noise)
+            found.unfit[done] |= orbit.is_left(record.windows(steps), noise)
 
-    def _accept(self, residuals: Tensor) -> None:
-        self.residuals = torch.cat([self.residuals, residuals])[1 - SPAN :]
-        self.age += len(residuals)
-
-    def _shifted(self, new: Tensor) -> Tensor:
-        """(steps,): whether the `SPAN` residuals up to each of the new ones defy the verdict."""
-        spans = torch.cat([self.residuals, new]).unfold(0, SPAN, 1)
-        counts, squares = spans.isfinite().sum(2), spans.square().nansum(2)
-        is_noisy = self.verdict.noise > self.declared
-        # Noise is steadier than the flow, whose residuals come in bursts.
-        own = self.monitor.resolution
-        usual = 1 + (self.monitor.mean_square - 1) * own / (own + self.verdict.noise)
-        too_large = squares > usual * (1.5 * counts + 5 * (2 * counts).sqrt())
-        too_small = is_noisy & (counts == SPAN) & (squares < SPAN / 5)
-        one_sided = (spans.nansum(2).square() > 20 * usual * counts) & (not self.verdict.is_fault)
-        return (too_large | too_small | one_sided).any(1)
+    def _shifted(self, terms: np.ndarray) -> np.ndarray:
+        """For each step after the first `SPAN`: whether the `SPAN` up to it defy the verdict."""
+        totals, noise = terms.cumsum(0), self.verdict.noise
+        counts, sums, squares = (totals[SPAN:] - totals[:-SPAN]).swapaxes(0, 1)
+        most_square, most_sum = self.limits(noise)[:, counts.astype(int), np.arange(len(noise))]
+        defies = squares > most_square
+        if not self.verdict.is_fault:
+            defies |= sums * sums > most_sum
+        if noise is not self.declared:
+            defies |= (noise > self.declared) & (counts == SPAN) & (squares < SPAN / 5)
+        return defies.any(1)
 
     def _drop_outliers(self, record: "_Record", step: int, found: Findings) -> None:
         """Drop the worst readings until the newest fit. A single new one leaves the step sound."""
-        window, dropped = record.windows(torch.tensor([step]))[0], []
+        window, dropped = record.windows(np.array([step]))[0], []
         while True:
             residuals = self.monitor.residuals(window, self.verdict.noise)
-            if (sizes := residuals.abs().nan_to_num())[0].max() <= self.monitor.outlier:
+            if (sizes := np.nan_to_num(np.abs(residuals)))[0].max() <= self.monitor.outlier:
                 break
             lag, sensor = divmod(int(sizes.argmax()), window.shape[1])
             # A blemish that shows only steps later cannot be pinned on one sensor.
-            blamed = window[lag].isfinite() if lag else sensor
-            window[lag, blamed] = record.steps[step - lag, blamed] = math.nan
-            found.dropped_at[step - lag, blamed] = step
+            blamed = np.isfinite(window[lag]) if lag else sensor
+            window[lag, blamed] = np.nan
+            found.drop(step - lag, blamed, step)
             dropped.append((lag, sensor))
         spike = dropped[0][1] if [lag for lag, _ in dropped] == [0] else None
         is_unrelated = None not in (spike, self.last_spike) and spike != self.last_spike
         self.spikes, self.last_spike = 1 if is_unrelated else self.spikes + 1, spike
-        found.unfit[step] = spike is None
-        self._accept(residuals[:1])
+        found.unfit[step - found.start] = spike is None
+        self.terms, self.age = np.concatenate([self.terms[1:], _terms(residuals[:1])]), self.age + 1
         self.due = max(self.due, self.age + 1)
 
     def _begin(self, depth: int, is_sudden: bool) -> None:
@@ -155,20 +155,21 @@ class Watch:
         self.spikes, self.age = 0, self.age + 1
         declared, lags = self.declared, self.monitor.lags
         count = min(self.age + self.head_start, EVIDENCE, step + 1)
-        windows = record.windows(torch.arange(step, step - max(1, count - lags // 2), -lags))
-        misfit = Misfit(self.monitor, windows, count, self.before, declared)
+        windows = record.windows(np.arange(step, step - max(1, count - lags // 2), -lags))
+        known = torch.tensor(self.before), torch.tensor(declared)
+        misfit = Misfit(self.monitor, torch.from_numpy(windows), count, *known)
         is_unsettled = self.age < self.settled_at
         since = record.steps[step + 1 - count : step + 1]
-        white = misfit.white.maximum(self._rounding(since))
-        lasting = None if is_unsettled else misfit.lasting
-        self.residuals = self.residuals * math.nan
-        if white.equal(declared) and (lasting is None or not lasting.any()):
+        white = np.maximum(misfit.white.numpy(), self._rounding(since))
+        lasting = None if is_unsettled else misfit.lasting.numpy()
+        self.terms = np.zeros_like(self.terms)
+        if (white == declared).all() and (lasting is None or not lasting.any()):
             self.verdict, self.due = Verdict.clean(declared), NEVER
             return
-        digit = last_digit(since, self.scaling).amax(0)
+        digit = last_digit(torch.from_numpy(since), self.scaling).amax(0).numpy()
         self.verdict = Verdict.of(declared, white, lasting, digit, count)
-        if (white - declared).median() > DROWNED:
-            latest = record.windows(torch.arange(step + 1 - min(count, 2 * SPAN), step + 1))
+        if np.quantile(white - declared, 0.5, method="lower") > DROWNED:
+            latest = record.windows(np.arange(step + 1 - min(count, 2 * SPAN), step + 1))
             if _echoes(self.monitor.newest(latest, white)):
                 self.verdict = replace(self.verdict, is_fault=True)
         is_final = count == EVIDENCE and not self.verdict.is_fault
@@ -176,29 +177,40 @@ class Watch:
         if is_unsettled:
             self.due = min(self.due, self.settled_at, 2 * self.age)
 
-    def _rounding(self, steps: Tensor) -> Tensor:
+    def _rounding(self, steps: np.ndarray) -> np.ndarray:
         """(sensors,): the variance of rounding that is new since training, if any of it matters."""
-        variance = rounding_variance(steps, self.scaling) * (len(steps) >= DIGIT_STEPS)
-        variance = variance.where(variance > 4 * self.monitor.rounding, 0)
-        return variance * (variance > self.declared + self.monitor.resolution / 50).any()
+        variance = rounding_variance(torch.from_numpy(steps), self.scaling).numpy()
+        variance *= (variance > 4 * self.monitor.rounding.numpy()) & (len(steps) >= DIGIT_STEPS)
+        return variance * (variance > self.declared + self.monitor.resolution.numpy() / 50).any()
 
 
-def _echoes(residuals: Tensor) -> bool:
+def _terms(residuals: np.ndarray) -> np.ndarray:
+    """(steps, 3, sensors): 1, r and r² for each residual r, or zeros where there is none."""
+    terms = np.zeros((len(residuals), 3, residuals.shape[1]))
+    terms[:, 0] = is_known = residuals == residuals
+    np.copyto(terms[:, 1], residuals, where=is_known)
+    terms[:, 2] = terms[:, 1] ** 2
+    return terms
+
+
+def _echoes(residuals: np.ndarray) -> bool:
     """Whether (steps, sensors) residuals are correlated in time, by Box and Pierce's test."""
-    known = residuals.nan_to_num()
-    sums = torch.stack([(known[lag:] * known[:-lag]).sum(0) for lag in range(1, ECHO_LAGS + 1)])
-    statistic = residuals.isfinite().sum(0) * (sums / known.square().sum(0)).square()
-    freedom = int(statistic.isfinite().sum())
-    return float(statistic.nansum()) > freedom + 4 * math.sqrt(2 * freedom)
+    terms = _terms(residuals)
+    known, (counts, _, squares) = terms[:, 1], terms.sum(0)
+    sums = np.stack([(known[lag:] * known[:-lag]).sum(0) for lag in range(1, ECHO_LAGS + 1)])
+    read = squares > 0
+    statistic = counts[read] * (sums[:, read] / squares[read]) ** 2
+    return bool(statistic.sum() > statistic.size + 4 * math.sqrt(2 * statistic.size))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Record:
-    steps: Tensor
-    depth: Tensor
-    lags: int
+    steps: np.ndarray
+    depth: np.ndarray
+    lags: np.ndarray
+    """0, 1, 2, … for each step of a window."""
 
-    def windows(self, ends: Tensor) -> Tensor:
-        lags = torch.arange(self.lags)
-        windows = self.steps[(ends[:, None] - lags).clamp_(min=0)]
-        return windows.masked_fill_((lags >= self.depth[ends, None])[..., None], math.nan)
+    def windows(self, ends: np.ndarray) -> np.ndarray:
+        windows = self.steps.take(ends[:, None] - self.lags, 0, mode="clip")
+        windows[self.lags >= self.depth[ends, None]] = np.nan
+        return windows
