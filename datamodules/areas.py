@@ -48,13 +48,16 @@ def _of_lattice(points: np.ndarray, lat: int | None) -> np.ndarray | None:
     areas = 1 / sharers[cell]
     for axis, (ticks, index) in enumerate(axes):
         if len(ticks) > 1:
-            edges = np.convolve(
-                np.pad(ticks, 1, "reflect", reflect_type="odd"), [0.5, 0.5], "valid"
-            )
+            edges = cell_edges(ticks)
             if axis == lat:
                 edges = np.sin(np.radians(edges.clip(-90, 90)))
             areas *= np.diff(edges)[index]
     return areas
+
+
+def cell_edges(centres: np.ndarray) -> np.ndarray:
+    """Midway between sorted `centres`, and as far beyond the first and the last."""
+    return np.convolve(np.pad(centres, 1, "reflect", reflect_type="odd"), [0.5, 0.5], "valid")
 
 
 def _of_curvilinear(grid: np.ndarray) -> np.ndarray | None:

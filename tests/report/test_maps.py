@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from flowuq.report.maps import MASKED, maps
+from flowuq.report.maps import MASKED, Maps
 from flowuq.report.sections import FIELDS, MOST_CELLS, sections
 
 
@@ -14,9 +14,10 @@ def snapshot(field):
 
 def truth_panel(field, axes, sensors=(), body=None):
     (section,) = sections(snapshot(field), axes)
-    figure = maps(section, "u", "m/s", pd.DataFrame(list(sensors), columns=axes), body)
-    FigureCanvasAgg(figure).draw()
-    return figure.axes[0]
+    maps = Maps(section, {f: section.values[f].values[None] for f in FIELDS}, "u", "m/s", body)
+    maps.show(0, pd.DataFrame(list(sensors), columns=axes))
+    FigureCanvasAgg(maps.figure).draw()
+    return maps.panels[0]
 
 
 def colour_at(panel, x, y):

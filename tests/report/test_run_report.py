@@ -15,6 +15,7 @@ from flowuq.experiment import config, runner
 from flowuq.report import predictions
 
 X, Y = np.linspace(0, 4, 12), np.linspace(0, 1, 5)
+MOVING = ["u at", "u over"]
 SCORES = ["Calibration", "Coverage by time", "Error by time"]
 
 
@@ -41,7 +42,7 @@ def assert_figures(folder, beginnings):
 
 
 def test_the_report_is_one_file_with_the_scores_baselines_regions_and_choices(field_run):
-    assert_figures(field_run, ["u at time", "Traces", *SCORES])
+    assert_figures(field_run, ["u at time", "u over time", "Traces", *SCORES])
     text = page(field_run)
     assert all(link.startswith("data:") for link in re.findall('(?:src|href)="(.*?)"', text))
     details = json.loads((field_run / "details.json").read_text())
@@ -70,12 +71,12 @@ def test_traces_are_the_files_values_where_the_band_is_widest(field_run, monkeyp
     ("overrides", "figures"),
     [
         ("task=probe model=pnn model.epochs=2", ["Traces", *SCORES, "Learning curve"]),
-        ("task=coefficients task.modes=2", ["u at", "Traces", "The leading POD", *SCORES]),
+        ("task=coefficients task.modes=2", [*MOVING, "Traces", "The leading POD", *SCORES]),
         (
             "task=forecast task.modes=2 task.horizon=3",
-            ["u at", "Traces", "The leading POD", *SCORES, "Coverage by lead", "Error by lead"],
+            [*MOVING, "Traces", "The leading POD", *SCORES, "Coverage by lead", "Error by lead"],
         ),
-        ("task=forecast task.modes=null task.horizon=1", ["u at", "Traces", *SCORES]),
+        ("task=forecast task.modes=null task.horizon=1", [*MOVING, "Traces", *SCORES]),
         ("split.test=1", ["u at", "Traces", *SCORES]),
         ("split.test=0", []),
     ],
@@ -97,13 +98,14 @@ def test_several_trajectories(train, wave, tmp_path, task, figures):
     data = wave(6, x=X) * xr.DataArray(sizes, dims="run")
     overrides = ["dataset.trajectories=run", f"dataset.parameters={tmp_path / 'sizes.csv'}"]
     folder = train(tmp_path, data, f"task={task}", *overrides)
-    assert_figures(folder, ["u at", "Traces", "Calibration", *figures])
+    assert_figures(folder, [*MOVING, "Traces", "Calibration", *figures])
 
 
 def test_a_volume_with_dates_and_gaps(train, wave, tmp_path):
     data = wave(z=Y, y=Y, x=X).assign_coords(time=pd.date_range("2001-01-01", periods=60))
     data["u"] = data.u.where(data.x > 0.5).where(data.u < 1.03)
-    assert_figures(train(tmp_path, data), [*["u at time = 2001-02-"] * 3, "Traces", *SCORES])
+    plane = "u at time = 2001-02-"
+    assert_figures(train(tmp_path, data), [plane, "u over", plane, plane, "Traces", *SCORES])
 
 
 def test_users_names_stay_text(train, wave, tmp_path, recwarn):
@@ -113,8 +115,8 @@ def test_users_names_stay_text(train, wave, tmp_path, recwarn):
     (tmp_path / "sensors.csv").write_text("name,x,y\n<script>,0,0\n=1+1,4,1.1\n")
     variables = f"dataset.variable=[u,{config.quoted(name)}]"
     folder = train(tmp_path, data, variables, f"sensors.file={tmp_path / 'sensors.csv'}")
-    assert_figures(folder, ["u at", f"{name} at", "Traces", *SCORES])
-    assert not re.search("<script|<i>|<b>_", page(folder))
+    assert_figures(folder, [*MOVING, f"{name} at", f"{name} over", "Traces", *SCORES])
+    assert not re.search("<script><|<i>|<b>_", page(folder))
     assert "<td>=1+1</td>" in page(folder)
     assert not [each for each in recwarn if "Glyph" in str(each.message)]
 

@@ -2,19 +2,30 @@
 
 import argparse
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from flowuq.commands.options import add_input_options, add_model_options, import_modules
+from flowuq.errors import FlowUQError
+from flowuq.files.outputs import VTK
 from flowuq.files.run_folder import training_files
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from flowuq.inference.surrogate import Surrogate
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
     parser.add_argument(
-        "-o",
-        "--out",
+        "-o", "--out", type=Path, help="the file to write: .nc, or .pvd or .vtu for VTK"
+    )
+    parser.add_argument(
+        "--plot",
         type=Path,
-        required=True,
-        help="the file to write: .nc, or .pvd or .vtu for VTK",
+        metavar="FILE",
+        help="draw the last rows: .html for a page with an animation, or .png for a picture",
     )
     parser.add_argument("--cf", action="store_true", help="keep strictly to the CF conventions")
     parser.add_argument(
@@ -27,16 +38,43 @@ def run(options: argparse.Namespace) -> None:
     from flowuq.inference.destination import check_destination
     from flowuq.inference.surrogate import load
 
-    tables = filter(None, (options.readings, options.observations))
-    check_destination(options.out, [*tables, *training_files(options.model)])
+    out, plot = options.out, options.plot
+    if not (out or plot):
+        raise FlowUQError("Name a file to write with -o, or a picture to draw with --plot.")
+    inputs = [options.readings, options.observations, *training_files(options.model)]
+    if out:
+        check_destination(out, inputs)
+    if plot:
+        from flowuq.report import check_plot
+
+        check_plot(plot, inputs)
     import_modules(options.modules)
-    field = load(options.model).predict(
-        options.readings,
-        options.level,
-        options.noise,
-        options.samples,
-        options.out,
-        options.observations,
-        cf=options.cf,
-    )
-    print(f"Wrote {len(field['outside_training'])} rows to {options.out}")
+    model = load(options.model)
+    if out:
+        field = _predict(model, options, out, options.samples, options.cf)
+        print(f"Wrote {len(field['outside_training'])} rows to {out}")
+    if plot:
+        _draw(model, options)
+        print(f"Drew {plot}")
+
+
+def _predict(
+    model: "Surrogate", options: argparse.Namespace, out: Path, samples: int = 0, cf: bool = False
+) -> "xr.Dataset":
+    readings, observations = options.readings, options.observations
+    return model.predict(readings, options.level, options.noise, samples, out, observations, cf)
+
+
+def _draw(model: "Surrogate", options: argparse.Namespace) -> None:
+    from flowuq.inference.observing import prepared
+    from flowuq.report import write_plot
+
+    result, correction = options.out, None
+    if options.observations:
+        _, correction = prepared(model, options.readings, options.observations, options.noise)
+    with TemporaryDirectory() as scratch:
+        # Pictures are read from flowuq's own form of NetCDF.
+        if not result or result.suffix.lower() in VTK or options.cf:
+            _predict(model, options, result := Path(scratch) / "field.nc")
+        observations = correction.observations if correction else None
+        write_plot(result, model.shape, options.model, observations, options.plot)

@@ -21,6 +21,7 @@ PICTURES = (".png", ".svg", ".pdf", ".jpg")
 VTK = (".pvd", ".vtu", ".vts", ".vtr", ".vti", ".vtp", ".vtk")
 _OTHERS = (".tsv", ".xlsx", ".xls", ".json", ".yaml", ".npy", ".npz", ".mat", ".zarr", ".onnx")
 _FORMATS = {*NETCDF, *CSV, *HTML, *PICTURES, *VTK, *_OTHERS}
+SAVED_DPI = 130
 _START_BYTES, _LARGEST_PICTURE = 2**16, 2**28
 
 
@@ -84,7 +85,7 @@ def table_kind(name: str, *columns: str) -> OutputKind:
     return OutputKind(name, CSV, lambda path: set(columns) <= set(header(path)))
 
 
-def picture_kind(name: str, released_pixels: tuple[int, int]) -> OutputKind:
+def picture_kind(name: str, released_pixels: tuple[int, int] | None = None) -> OutputKind:
     """A figure from `save_picture`. Version 0.1 left no mark, so its PNGs are known by size."""
 
     def wrote(path: Path) -> bool:
@@ -101,9 +102,9 @@ def picture_kind(name: str, released_pixels: tuple[int, int]) -> OutputKind:
 def save_picture(figure: "Figure", output: Path, kind: OutputKind) -> None:
     with kind.writing(output) as draft:
         if output.suffix.lower() == ".jpg":
-            figure.savefig(draft, dpi=130, pil_kwargs={"comment": _mark(kind.name)})
+            figure.savefig(draft, dpi=SAVED_DPI, pil_kwargs={"comment": _mark(kind.name)})
         else:
-            figure.savefig(draft, dpi=130, metadata={"Creator": _mark(kind.name)})
+            figure.savefig(draft, dpi=SAVED_DPI, metadata={"Creator": _mark(kind.name)})
 
 
 def _mark(name: str) -> str:

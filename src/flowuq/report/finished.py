@@ -7,12 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import yaml
 
 from flowuq.datamodules.readers import tables
 from flowuq.errors import FlowUQError
 from flowuq.files.run_folder import SUMMARY
+from flowuq.report.scene import Scene, sensor_places
 
 
 @dataclass(frozen=True)
@@ -38,22 +40,20 @@ class FinishedRun:
 
     @cached_property
     def sensors(self) -> pd.DataFrame:
-        path = self.folder / "sensors.csv"
-        if pd.read_csv(path).iloc[:, 1:].isna().any(axis=1).all():  # none, or none with a place
-            return pd.DataFrame(columns=["name", *self.details["axes"]])
-        table = tables.read_table(path, ["name"])
-        return table.assign(**{axis: table[axis].astype(float) for axis in self.details["axes"]})
+        return sensor_places(self.folder, self.details["axes"])
 
     @property
     def observations_per_step(self) -> int:
         return self.details.get("observations_per_step", 0)
 
-    def observed_at(self, row: int) -> pd.DataFrame:
-        """The places of the moving observations of one test row."""
-        if not self.observations_per_step:
-            return self.sensors[:0]
-        table = pd.read_csv(self.folder / "observations.csv")
-        return table[table["row"] == row]
+    @property
+    def scene(self) -> Scene:
+        observations = pd.DataFrame(columns=["row"])
+        if self.observations_per_step:
+            observations = pd.read_csv(self.folder / "observations.csv")
+        named = (self.details[key] for key in ("variables", "units", "axes", "steps"))
+        body = self.details["body"] and np.array(self.details["body"])
+        return Scene(*named, body, self.sensors, observations)
 
     @property
     def curves(self) -> pd.DataFrame:

@@ -64,7 +64,17 @@ class Picture:
 
     @property
     def uri(self) -> str:
-        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+        return data_uri(self.png, "png")
+
+
+def data_uri(image: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
+
+
+def pixel_box(axes: Axes) -> tuple[int, int, int, int]:
+    """Left, bottom, width and height, in whole pixels."""
+    left, bottom, width, height = (round(each) for each in axes.bbox.bounds)
+    return left, bottom, width, height
 
 
 @contextmanager
@@ -84,7 +94,7 @@ def panels(
     left, right, above, below = 0.8, 0.15, 0.35, 0.5
     across, down = width / columns - left - right, height - above - below
     total = height * rows + footer
-    figure = Figure(figsize=(width, total))
+    figure = Figure(figsize=(width, total), dpi=DPI)
     margins = {
         "left": left / width,
         "right": 1 - right / width,

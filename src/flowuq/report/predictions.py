@@ -1,6 +1,7 @@
-"""Chooses what to show of predictions.nc, and reads no more than that."""
+"""Chooses what to show of a file of predictions, and reads no more than that."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
@@ -8,74 +9,144 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from flowuq.report.finished import FinishedRun
-from flowuq.report.maps import maps
+from flowuq.report.animation import Animation
+from flowuq.report.maps import Maps
 from flowuq.report.pictures import Picture, with_units
+from flowuq.report.scene import Scene
 from flowuq.report.sections import FIELDS, Section, sections
-from flowuq.report.traces import Trace, traces
+from flowuq.report.traces import TRACED, Profiles, Trace, traces
 
 MOST_VARIABLES = 8
 MOST_ROWS = 300
 MOST_MODES = 3
+MOST_ANIMATIONS = 3
+FEWEST_FRAMES, MOST_FRAMES = 12, 36
+"""The animations of one page share the most."""
 
 
-def prediction_pictures(run: FinishedRun, predictions: xr.Dataset) -> Iterator[Picture]:
-    """Maps of the test row with the median error, and traces through it."""
-    rows, steps = str(predictions["mean"].dims[0]), run.details["steps"]
-    reference = xr.load_dataset(
-        run.folder / "anomaly_reference.nc", engine="netcdf4", decode_times=False
-    )["reference"]
-    row, predictions = int(reference.attrs["row"]), predictions.assign(reference=reference.variable)
-    instant = {rows: row, steps: -1} if steps else {rows: row}
-    first = max(0, min(row - MOST_ROWS // 2, predictions.sizes[rows] - MOST_ROWS))
-    stretch: dict[str, Any] = {rows: row if steps else slice(first, first + MOST_ROWS)}
-    when = _spelled({dim: predictions[dim].values[at] for dim, at in instant.items()})
-    whose = f" for {_spelled({rows: predictions[rows].values[row]})}" if steps else ""
+@dataclass(frozen=True, eq=False)
+class Showing:
+    """Maps of one row of `predictions`, animations round it, and traces through it."""
 
-    shown, drawn = [], 0
-    names, every_units = run.details["variables"], run.details["units"]
-    for number, name in enumerate(names[:MOST_VARIABLES]):
-        own = predictions[FIELDS].isel(variable=number, missing_dims="ignore")
-        label = with_units(name, every_units[number])
-        cuts = list(sections(own.isel(instant, drop=True), run.details["axes"]))
-        for section in cuts:
-            if section.axes:
+    scene: Scene
+    predictions: xr.Dataset
+    row: int
+    why: str
+    """What sets that row apart."""
+    is_animated: bool = True
+
+    @property
+    def rows(self) -> str:
+        return str(self.predictions["mean"].dims[0])
+
+    @property
+    def instant(self) -> dict[str, int]:
+        return {self.rows: self.row} | ({self.scene.steps: -1} if self.scene.steps else {})
+
+    def pictures(self) -> Iterator[Picture]:
+        scene, shown, drawn = self.scene, [], 0
+        stretch = {self.rows: self.row if scene.steps else self._round_row(MOST_ROWS)}
+        along = scene.steps or self.rows
+        for number in range(min(MOST_VARIABLES, len(scene.variables))):
+            own = self._variable(number)
+            cuts = list(sections(own.isel(self.instant, drop=True), scene.axes))
+            for section in (cut for cut in cuts if cut.axes):
                 drawn += 1
-                title = f"{name} at {when}, a test row of median error"
-                yield _field(run, section, number, row, f"field_{drawn}", title)
-        points = _points(cuts[0], 2 if len(names) == 1 else 1) if cuts else {}
-        for kind, point in points.items():
-            values = own.isel(stretch | point).load()
-            where = _spelled({axis: values[axis].values[()] for axis in run.details["axes"]})
-            shown.append(Trace(where + kind, label, values, values[steps or rows]))
-    if shown:
-        yield Picture.of("traces", f"Traces with their bands{whose}", traces(shown))
-    if "coefficient_truth" in predictions:
-        figure = traces(_coefficients(predictions.isel(stretch), steps or rows))
-        yield Picture.of("coefficients", f"The leading POD coefficients{whose}", figure)
+                yield self._field(section, number, f"field_{drawn}")
+                if self.is_animated and section is cuts[0] and number < MOST_ANIMATIONS:
+                    yield from self._animation(section, number)
+            points = _points(cuts[0], 2 if len(scene.variables) == 1 else 1) if cuts else {}
+            for kind, point in points.items():
+                values = own.isel(stretch | point).load()
+                where = _spelled({axis: values[axis].values[()] for axis in scene.axes})
+                label = with_units(scene.variables[number], scene.units[number])
+                shown.append(Trace(where + kind, label, values, values[along]))
+        whose = f" for {self._when({self.rows: self.row})}" if scene.steps else ""
+        if shown:
+            title = f"Traces with their {100 * self.predictions.level:g}% bands{whose}"
+            yield Picture.of("traces", title, traces(shown))
+        if "coefficient_truth" in self.predictions:
+            figure = traces(_coefficients(self.predictions.isel(stretch), along))
+            yield Picture.of("coefficients", f"The leading POD coefficients{whose}", figure)
+
+    def _variable(self, number: int) -> xr.Dataset:
+        fields = self.predictions[[name for name in FIELDS if name in self.predictions]]
+        return fields.isel(variable=number, missing_dims="ignore")
+
+    def _round_row(self, count: int) -> slice:
+        total = self.predictions.sizes[self.rows]
+        first = max(0, min(self.row - count // 2, total - count))
+        return slice(first, min(total, first + count))
+
+    def _when(self, instant: dict[str, int]) -> str:
+        """The row's time, and a warning if its error bars may not hold."""
+        text = _spelled({dim: self.predictions[dim].values[at] for dim, at in instant.items()})
+        is_outside = self.predictions["outside_training"][instant[self.rows]]
+        return text + " (outside the training data)" * bool(is_outside)
+
+    def _field(self, section: Section, variable: int, key: str) -> Picture:
+        title = f"{self.scene.variables[variable]} at {self._when(self.instant)}, {self.why}"
+        title += self._legend(section)
+        if len(section.axes) == 2 and "reference" in section.values:
+            title += f". Anomalies are from the {section.values['reference'].attrs['long_name']}"
+        drawing = self._drawing(section, variable, None)
+        drawing.show(0, self.scene.marks(self.row))
+        return Picture.of(key, title, drawing.figure)
+
+    def _animation(self, section: Section, variable: int) -> Iterator[Animation]:
+        """Through all the steps of the row if it has several, else through the rows round it."""
+        steps, sizes = self.scene.steps, self.predictions.sizes
+        count = max(FEWEST_FRAMES, MOST_FRAMES // min(MOST_ANIMATIONS, len(self.scene.variables)))
+        along, frames = self.rows, self._round_row(count)
+        if steps and sizes[steps] > 1:
+            along, frames = steps, slice(0, sizes[steps], -(-sizes[steps] // count))
+        instants = [self.instant | {along: at} for at in range(sizes[along])[frames]]
+        if len(instants) < 2:
+            return
+        own = self._variable(variable).drop_vars("reference", errors="ignore")
+        drawing = self._drawing(section, variable, own.isel({**self.instant, along: frames}))
+        yield Animation.filmed(
+            f"animation_{variable + 1}",
+            f"{self.scene.variables[variable]} over {along}{self._legend(section)}",
+            drawing,
+            [(self._when(instant), self.scene.marks(instant[self.rows])) for instant in instants],
+        )
+
+    def _drawing(
+        self, section: Section, variable: int, frames: xr.Dataset | None
+    ) -> Maps | Profiles:
+        """Of the section's own snapshot, or of the same cut through `frames`."""
+        name, units = self.scene.variables[variable], self.scene.units[variable]
+        is_line = len(section.axes) == 1
+        section = section.sorted() if is_line else section
+        drawn = TRACED if is_line else ("truth", "mean", "std", "reference")
+        if frames is None:
+            fields = {f: section.values[f].values[None] for f in drawn if f in section.values}
+        else:
+            drawn = drawn if is_line or "truth" not in frames else ("truth", "mean")
+            fields = {f: section.read(frames[f]) for f in drawn if f in frames}
+        if is_line:
+            return Profiles(section.values[section.axes[0]], fields, name, units)
+        return Maps(section, fields, name, units, self.scene.body)
+
+    def _legend(self, section: Section) -> str:
+        text = f", in the plane {_spelled(section.cut)}" * bool(section.cut)
+        if len(section.axes) == 1:
+            text += f", with its {100 * self.predictions.level:g}% band"
+        marked = {"sensors": self.scene.sensors, "observations": self.scene.observations}
+        if kinds := [kind for kind, table in marked.items() if len(table)]:
+            text += f". Yellow dots are {' and '.join(kinds)}"
+            text += ", projected onto it" * bool(section.cut)
+        return text
 
 
-def _field(
-    run: FinishedRun, section: Section, variable: int, row: int, key: str, title: str
-) -> Picture:
-    name, units = run.details["variables"][variable], run.details["units"][variable]
-    if section.cut:
-        title += f", in the plane {_spelled(section.cut)}"
-    marked = {"sensors": run.sensors, "this row's observations": run.observed_at(row)}
-    marked = {kind: table for kind, table in marked.items() if len(table)}
-    dots = pd.concat(marked.values()) if marked else run.sensors
-    if marked:
-        title += f". Yellow dots are {' and '.join(marked)}"
-        title += ", projected onto it" * bool(section.cut)
-    if len(section.axes) == 2:
-        title += f". Anomalies are from the {section.values['reference'].attrs['long_name']}"
-        body = run.details["body"] and np.array(run.details["body"])
-        return Picture.of(key, title, maps(section, name, units, dots, body))
-    (axis,) = section.axes
-    _, order = np.unique(section.values[axis].values, return_index=True)
-    line = section.values.isel({section.values[axis].dims[0]: order})
-    profile = Trace(name, with_units(name, units), line, line[axis], dots[axis].tolist())
-    return Picture.of(key, title, traces([profile]))
+def in_order(predictions: xr.Dataset, name: str) -> xr.Dataset:
+    """Numbers the rows, as `name`, unless their times rise, as they do within one trajectory."""
+    rows = predictions["mean"].dims[0]
+    times = predictions[rows].values
+    if times.dtype.kind in "fiuM" and (times[1:] > times[:-1]).all():
+        return predictions
+    return predictions.assign_coords({rows: range(len(times))}).rename({rows: name})
 
 
 def _points(section: Section, count: int) -> dict[str, dict[str, int]]:

@@ -1,4 +1,4 @@
-"""Cuts one snapshot of predictions.nc down to points, lines and planes that can be drawn.
+"""Cuts one snapshot of a prediction down to points, lines and planes that can be drawn.
 
 Cuts are made before reading, so only what is drawn leaves the disk.
 """
@@ -6,13 +6,14 @@ Cuts are made before reading, so only what is drawn leaves the disk.
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 import xarray as xr
 
 from flowuq.datamodules.coordinates import compass
+from flowuq.numerics.chunks import row_chunks
 
 FIELDS = ["truth", "mean", "std", "lower", "upper", "reference"]
 MOST_CELLS = 700  # along one axis of a grid: about the pixels of a panel
@@ -22,7 +23,7 @@ MOST_POINTS = 20_000
 @dataclass(frozen=True, eq=False)
 class Section:
     values: xr.Dataset
-    """`FIELDS` over the drawn axes of a grid, or over one dimension of scattered points."""
+    """Those of `FIELDS` that there are, over (up, across) of a grid or over scattered points."""
     axes: tuple[str, ...]
     """None, one or two: the horizontal one first."""
     index: dict[str, xr.DataArray]
@@ -34,10 +35,26 @@ class Section:
     def is_grid(self) -> bool:
         return set(self.values.dims) == set(self.axes)
 
+    def read(self, field: xr.DataArray) -> np.ndarray:
+        """The same cut of other snapshots: (frames, *section) from (frames, *space)."""
+        sizes = self.values["mean"].sizes
+        index = {dim: at.variable.set_dims(sizes).values for dim, at in self.index.items()}
+        box = field.isel({dim: slice(at.min(), at.max() + 1) for dim, at in index.items()})
+        within = (slice(None), *(at - at.min() for at in index.values()))
+        chunks = row_chunks(len(box), box[0].size)
+        return np.concatenate([box[frames].values[within] for frames in chunks])
+
+    def sorted(self) -> "Section":
+        """A line, with each of its places once and in order."""
+        along = self.values[self.axes[0]]
+        order = {along.dims[0]: np.unique(along.values, return_index=True)[1]}
+        index = {dim: at.isel(order, missing_dims="ignore") for dim, at in self.index.items()}
+        return replace(self, values=self.values.isel(order), index=index)
+
 
 def sections(snapshot: xr.Dataset, axes: Sequence[str]) -> Iterator[Section]:
     """One section of a field with up to two axes; the planes through the middle of a volume."""
-    snapshot = snapshot[FIELDS].assign_coords(
+    snapshot = snapshot[[name for name in FIELDS if name in snapshot]].assign_coords(
         {f"index of {dim}": (dim, np.arange(size)) for dim, size in snapshot["mean"].sizes.items()}
     )
     spread = [axis for axis in axes if snapshot[axis].min() < snapshot[axis].max()]
@@ -69,7 +86,7 @@ def _grid(
             for dim, size in snapshot.sizes.items()
         }
     )
-    return plane.load(), {axis: float(plane[axis]) for axis in others}
+    return plane.load().transpose(*drawn[::-1]), {axis: float(plane[axis]) for axis in others}
 
 
 def _scattered(

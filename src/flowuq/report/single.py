@@ -11,9 +11,9 @@ from flowuq.report.diagnostics import learning_curve, score_pictures, spectrum_p
 from flowuq.report.finished import FinishedRun
 from flowuq.report.page import headline, write_page
 from flowuq.report.pictures import Picture, styled
-from flowuq.report.predictions import prediction_pictures
+from flowuq.report.predictions import Showing, in_order
 
-WIDE = ("field", "traces", "coefficients", "task")
+WIDE = ("field", "animation", "traces", "coefficients", "task")
 
 
 def draw_run(folder: Path, task: Task) -> list[Picture]:
@@ -24,8 +24,8 @@ def draw_run(folder: Path, task: Task) -> list[Picture]:
         for number, (title, figure) in enumerate(task.figures(folder).items(), 1):
             pictures.append(Picture.of(f"task_{number}", title, figure))
         with styled(), open_results(path) as file:
-            predictions = _in_order(file)
-            pictures = pictures or list(prediction_pictures(run, predictions))
+            predictions = in_order(file, "test row")
+            pictures = pictures or _prediction_pictures(run, predictions)
             pictures += score_pictures(run, predictions)
             if run.details.get("spectra"):
                 pictures.append(spectrum_picture(run))
@@ -35,13 +35,11 @@ def draw_run(folder: Path, task: Task) -> list[Picture]:
     return pictures
 
 
-def _in_order(predictions: xr.Dataset) -> xr.Dataset:
-    """Numbers the rows unless their times rise, which they do not across several trajectories."""
-    rows = predictions["mean"].dims[0]
-    times = predictions[rows].values
-    if times.dtype.kind in "fiuM" and (times[1:] > times[:-1]).all():
-        return predictions
-    return predictions.assign_coords({rows: range(len(times))}).rename({rows: "test row"})
+def _prediction_pictures(run: FinishedRun, predictions: xr.Dataset) -> list[Picture]:
+    path = run.folder / "anomaly_reference.nc"
+    reference = xr.load_dataset(path, engine="netcdf4", decode_times=False)["reference"]
+    row, predictions = int(reference.attrs["row"]), predictions.assign(reference=reference.variable)
+    return list(Showing(run.scene, predictions, row, "a test row of median error").pictures())
 
 
 def write_run(folder: Path, pictures: Sequence[Picture]) -> None:

@@ -61,6 +61,7 @@ class LiveRun(Tracker):
         import pandas as pd
         import wandb
 
+        from flowuq.report.animation import Animation
         from flowuq.report.finished import FinishedRun
 
         finished = FinishedRun(folder)
@@ -78,7 +79,7 @@ class LiveRun(Tracker):
         }
         images = {}
         scratch = Path(self.opened.enter_context(TemporaryDirectory()))
-        for number, picture in enumerate(pictures):
+        for number, picture in enumerate(p for p in pictures if not isinstance(p, Animation)):
             (path := scratch / f"{number}.png").write_bytes(picture.png)
             images[f"figures/{picture.key}"] = wandb.Image(str(path), caption=picture.title)
         filled = {name: as_table(table) for name, table in tables.items() if len(table)}
