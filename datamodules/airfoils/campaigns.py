@@ -10,6 +10,7 @@ import pandas as pd
 from flowuq.console import note, progress
 from flowuq.datamodules.sources.cache import cache_folder
 from flowuq.solvers.airfoil.conditions import Conditions
+from flowuq.solvers.airfoil.designed_shapes import designed_airfoil
 from flowuq.solvers.airfoil.naca import naca_coordinates
 from flowuq.solvers.airfoil.random_shapes import as_published, random_airfoil
 from flowuq.solvers.airfoil.xfoil import RESULTS, Case, Solution, run_xfoil
@@ -57,9 +58,22 @@ def swept_case(index: int) -> Case:
     outline, flap, hinge = _shape(rng)
     alpha = -12 + 2.3 * (np.arange(14) + rng.random()) - flap / 5
     reynolds = _reynolds(rng, REYNOLDS_RANGE[0], 3e5 if rng.random() < 0.45 else REYNOLDS_RANGE[1])
-    # Re drifts along the polar, so that no two points repeat it.
-    reynolds = (reynolds * np.exp(rng.normal(0, 0.02) * (alpha - 4))).clip(*REYNOLDS_RANGE)
-    return Case(outline, _flows(rng, alpha, reynolds, 1), flap, hinge, 30, "warm")
+    flows = _flows(rng, alpha, _drifting(rng, reynolds, alpha, 0.02), 1)
+    return Case(outline, flows, flap, hinge, 30, "warm")
+
+
+def usual_case(index: int) -> Case:
+    """What is most often asked for: a well-designed shape's polar, mostly at XFOIL's defaults."""
+    rng = np.random.default_rng([index, 2])
+    outline = designed_airfoil(rng) if rng.random() < 0.7 else random_airfoil(rng)
+    if rng.random() < 0.33:
+        outline = as_published(outline, rng)
+    alpha = -6 + 2.4 * (np.arange(9) + rng.random())
+    reynolds = _drifting(rng, _reynolds(rng, *REYNOLDS_RANGE), alpha, 0.04)
+    flows = Conditions.of(alpha.round(2), reynolds.round(-2))
+    if rng.random() < 0.2:
+        flows = _flows(rng, alpha, reynolds, 1)
+    return Case(outline, flows, iterations=28, start="warm")
 
 
 def _shape(rng: np.random.Generator) -> tuple[np.ndarray, float, float]:
@@ -73,6 +87,13 @@ def _shape(rng: np.random.Generator) -> tuple[np.ndarray, float, float]:
 def _reynolds(rng: np.random.Generator, low: float, high: float, count: int = 1) -> np.ndarray:
     """The draw overshoots the range, so that both its ends are run."""
     return np.exp(rng.uniform(np.log(low) - 0.1, np.log(high) + 0.1, count)).clip(low, high)
+
+
+def _drifting(
+    rng: np.random.Generator, reynolds: np.ndarray, alpha: np.ndarray, rate: float
+) -> np.ndarray:
+    """Re along a polar, changing by about `rate` for each degree so that no two points repeat it."""
+    return (reynolds * np.exp(rng.normal(0, rate) * (alpha - 4))).clip(*REYNOLDS_RANGE)
 
 
 def _flows(
