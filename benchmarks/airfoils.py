@@ -19,11 +19,11 @@ import flowuq
 from flowuq.console import console
 from flowuq.datamodules.airfoils.campaigns import solve
 from flowuq.datamodules.readers.airfoils.coordinates import read_coordinates
-from flowuq.polars.adapting import adapted
 from flowuq.polars.airfoil_model import AirfoilModel, shipped
 from flowuq.polars.fitting.measurements import reference_measurements
 from flowuq.polars.fitting.tunnel_level import fit_tunnel_level
 from flowuq.polars.fitting.xfoil_runs import Runs
+from flowuq.polars.own_tunnel import adapted
 from flowuq.solvers.airfoil.conditions import Conditions, compressible_pressure
 from flowuq.solvers.airfoil.naca import naca_digits
 from flowuq.solvers.airfoil.outline import proportions, repanel
@@ -101,7 +101,7 @@ def _errors(case: Case, solution: Solution) -> pd.DataFrame:
         runs = Runs.of([case], [solution])
         top, bottom = compressible_pressure(runs.surface[0], runs.flow.mach)
         cp, solved = np.r_[top[::-1], bottom].T, np.isin(flow.alpha, runs.flow.alpha)
-        ours = flowuq.pressures(**asked)[solved.repeat(cp.shape[1])]
+        ours = flowuq.polar(**asked, cp=True)[solved.repeat(cp.shape[1])]
         table.loc[solved, "cp"] = abs(ours["cp"].to_numpy().reshape(cp.shape) - cp).mean(1)
         table.loc[solved, "cp held"] = _is_held(ours, "cp", cp.ravel()).reshape(cp.shape).mean(1)
     return table
@@ -186,7 +186,7 @@ def unseen() -> None:
 
     taps, parts = pd.read_csv(folder / "tunnel/naca0012_cp.csv"), []
     for (re, mach, alpha, side), rows in taps.groupby(["re", "mach", "alpha", "side"]):
-        ours = flowuq.pressures("NACA0012", re, alpha, mach=mach)
+        ours = flowuq.polar("NACA0012", re, alpha, mach=mach, cp=True)
         ours = ours[ours["side"] == side].sort_values("x")
         if not ours["outside_training"].any():
             ends = {"cp_mean": "cp", "cp_lower": "cp_lower", "cp_upper": "cp_upper"}

@@ -92,7 +92,7 @@ def _reynolds(rng: np.random.Generator, low: float, high: float, count: int = 1)
 def _drifting(
     rng: np.random.Generator, reynolds: np.ndarray, alpha: np.ndarray, rate: float
 ) -> np.ndarray:
-    """Re along a polar, changing by about `rate` for each degree so that no two points repeat it."""
+    """Re along a polar, changing by about `rate` for each degree so that no point repeats it."""
     return (reynolds * np.exp(rng.normal(0, rate) * (alpha - 4))).clip(*REYNOLDS_RANGE)
 
 

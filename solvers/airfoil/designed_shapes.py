@@ -3,7 +3,7 @@
 Laminar and high-lift sections hold their speed level and then recover pressure as fast as the
 boundary layer allows, which random curves seldom do. The method is Eppler's (1957). The circle
 ζ = exp(iφ) maps to the outline by dz/dζ = (1 − 1/ζ)^(1 − ε) exp(P + iQ), where πε is the
-trailing edge's angle. At an angle α from zero lift, the speed is 2 |cos(φ/2 − α)| exp(−P) for ε = 0.
+trailing edge's angle. With ε = 0, the speed at α from zero lift is 2 |cos(φ/2 − α)| exp(−P).
 """
 
 import numpy as np

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from flowuq.holes.filling import fill
     from flowuq.inference.suggestions import suggest
     from flowuq.inference.surrogate import Surrogate, load
-    from flowuq.polars.adapting import adapt
-    from flowuq.polars.prediction import polar, pressures
+    from flowuq.polars.own_tunnel import adapt
+    from flowuq.polars.prediction import polar
 
 __all__ = [
     "FlowUQError",
@@ -25,7 +25,6 @@ __all__ = [
     "make_model",
     "place_sensors",
     "polar",
-    "pressures",
     "read",
     "read_readings",
     "suggest",
@@ -39,8 +38,7 @@ _HOMES = {
     "make_model": "flowuq.api",
     "place_sensors": "flowuq.api",
     "polar": "flowuq.polars.prediction",
-    "pressures": "flowuq.polars.prediction",
-    "adapt": "flowuq.polars.adapting",
+    "adapt": "flowuq.polars.own_tunnel",
     "read": "flowuq.datamodules.sources.read",
     "read_readings": "flowuq.datamodules.sources.read",
     "suggest": "flowuq.inference.suggestions",

@@ -99,7 +99,7 @@ def test_flow_beyond_the_critical_mach_is_flagged(capsys):
 def test_pressures_integrate_to_the_lift(reference):
     asked = {"airfoil": "4412", "re": 3e6, "alpha": [-2, 6], "mach": 0.2, "reference": reference}
     for lift, (alpha, rows) in zip(
-        flowuq.polar(**asked)["cl"], flowuq.pressures(**asked).groupby("alpha"), strict=True
+        flowuq.polar(**asked)["cl"], flowuq.polar(**asked, cp=True).groupby("alpha"), strict=True
     ):
         force = np.trapezoid(rows["cp"], rows["x"] + 1j * rows["y"])
         assert (force * np.exp(-1j * np.radians(alpha))).real == pytest.approx(lift, abs=0.02)
@@ -146,8 +146,10 @@ def test_the_command_writes_tables_and_a_picture(tmp_path):
     flow = "--re 1e6,3e6 --alpha=-2:4:3 --ncrit 5 --trip 0.1,1 --mach 0.2 --flap 5 --hinge 0.8"
     main(["polar", "NACA2412", "0009", *flow.split(), f"-o{out}", f"--cp={cp}", f"--plot={plot}"])
     asked = {"ncrit": 5, "trip": (0.1, 1), "mach": 0.2, "flap": 5, "hinge": 0.8}
-    for file, call in (out, flowuq.polar), (cp, flowuq.pressures):
-        expected = call(["NACA2412", "0009"], [[1e6], [3e6]], [-2, 1, 4], **asked)
+    for file in out, cp:
+        expected = flowuq.polar(
+            ["NACA2412", "0009"], [[1e6], [3e6]], [-2, 1, 4], cp=file == cp, **asked
+        )
         written = pd.read_csv(file, dtype={"airfoil": str})
         pd.testing.assert_frame_equal(written, expected, check_dtype=False, rtol=1e-5)
         assert list(written)[:3] == ["airfoil", "alpha", "re"]
@@ -155,6 +157,11 @@ def test_the_command_writes_tables_and_a_picture(tmp_path):
     assert plot.read_bytes().startswith(b"\x89PNG")
     with pytest.raises(SystemExit, match="not an earlier polar"):
         main(["polar", "0009", "--re=1e6", f"-o{cp}"])
+
+
+def test_a_name_that_a_spreadsheet_would_run_stays_text(tmp_path):
+    flowuq.polar({"=1+1": "0012"}, 1e6, 0, cp=tmp_path / "cp.csv")
+    assert set(pd.read_csv(tmp_path / "cp.csv")["airfoil"]) == {"'=1+1"}
 
 
 def test_the_command_imports_nothing_of_training():

@@ -163,7 +163,7 @@ def test_the_shipped_model_follows_xfoil_into_each_condition(tmp_path, re, asked
     errors[:, 1] /= truth.results[:, 1]
     np.testing.assert_array_less(errors.mean(0), [0.03, 0.06, 0.006, 0.06, 0.06])
 
-    surface = flowuq.pressures(outline, re, 2, reference="xfoil", **asked)
+    surface = flowuq.polar(outline, re, 2, cp=True, reference="xfoil", **asked)
     top = surface.query("side == 'upper' and 0.05 < x < 0.95")
     # XFOIL's edge speed is compressible, so Cp follows from the isentropic law.
     speed = np.interp(top["x"], truth.nodes[70::-1, 0], truth.layer[1, 70::-1, 0].astype(float))

@@ -27,7 +27,7 @@ def test_measured_pressures_lie_in_the_bands(reference_data):
     measured = pd.read_csv(reference_data / "tunnel/naca0012_cp.csv").query(
         "mach == 0.3 and alpha == 6 and side == 'upper' and x > 0.02"
     )
-    top = flowuq.pressures("0012", 3e6, 6, mach=0.3).query("side == 'upper'")[::-1]
+    top = flowuq.polar("0012", 3e6, 6, mach=0.3, cp=True).query("side == 'upper'")[::-1]
     cp, lower, upper = (
         np.interp(measured["x"], top["x"], top[name]) for name in ("cp", "cp_lower", "cp_upper")
     )

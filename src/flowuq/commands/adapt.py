@@ -18,8 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from flowuq.polars.adapting import adapt
     from flowuq.polars.airfoil_model import MODEL_FILE
+    from flowuq.polars.own_tunnel import adapt
 
     MODEL_FILE.check(options.out, [options.polars])
     adapt(options.polars, options.coordinates, options.trip).save(options.out)

@@ -61,20 +61,20 @@ def run(options: argparse.Namespace) -> None:
         raise FlowUQError("--hinge needs a deflection. Add --flap DEG.")
     _check_outputs(options, len(options.airfoils) * len(reynolds))
     import_modules(options.modules)
+    from flowuq.datamodules.readers.tables import as_csv, write_table
     from flowuq.polars.prediction import polar
 
-    # A spreadsheet would run a cell that starts with one of these.
-    shapes = [f"./{name}" if name[:1] in tuple("=+-@") else name for name in options.airfoils]
+    shapes = options.airfoils
     keywords = ("run", "level", "reference", "ncrit", "trip", "mach", "flap", "hinge")
     asked = {key: value for key in keywords if (value := getattr(options, key)) is not None}
     asked |= {"airfoil": shapes if shapes[1:] else shapes[0], "re": [[re] for re in reynolds]}
     table = polar(**asked, alpha=angles, cp=options.cp)
     if options.out:
         with POLAR.writing(options.out) as draft:
-            table.to_csv(draft, index=False, float_format="%.7g")
+            write_table(draft, table, "%.7g")
         print(f"Wrote {len(table)} cases{_reference(table)} to {options.out}")
     else:
-        print(table.to_csv(index=False, float_format="%.5g"), end="")
+        print(as_csv(table, "%.5g"), end="")
     if options.plot:
         _plot(table, asked, sorted(set(angles)), options.plot)
 
@@ -112,7 +112,7 @@ def _reference(table: "pd.DataFrame") -> str:
 def _plot(table: "pd.DataFrame", asked: dict[str, Any], angles: list[float], file: Path) -> None:
     from flowuq.console import console
     from flowuq.polars.figures import polar_figure
-    from flowuq.polars.prediction import pressures
+    from flowuq.polars.prediction import polar
 
     surface = None
     if "reference" in table:
@@ -120,7 +120,7 @@ def _plot(table: "pd.DataFrame", asked: dict[str, Any], angles: list[float], fil
         shares = [0.7] if {"airfoil", "re"} & set(table) else [0.3, 0.6, 0.9]
         shown = sorted({angles[int(share * len(angles))] for share in shares})
         with console.capture():  # the polar has given the same note
-            surface = pressures(**asked, alpha=shown)
+            surface = polar(**asked, alpha=shown, cp=True)
     title = [] if "airfoil" in table else [Path(asked["airfoil"]).name]
     title += [] if "re" in table else [f"Re {asked['re'][0][0]:.3g}"]
     title.append(f"{asked['level']:.0%} band{_reference(table).strip(',')}")

@@ -20,7 +20,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False)
-class Tails:
+class ErrorQuantiles:
     quantiles: np.ndarray
     """(quantities, KNOTS): of each held-out |error| over the scale that was predicted for it."""
 

@@ -28,7 +28,7 @@ def held_out_figure(table: pd.DataFrame, label: str, most: int) -> Figure:
 
 
 def polar_figure(polar: pd.DataFrame, pressures: pd.DataFrame | None, title: str) -> Figure:
-    """What `flowuq.polar` returned, and what `flowuq.pressures` did for a few of its cases."""
+    """What `flowuq.polar` returned, and its pressures for a few of its cases."""
     names = [name for name in COEFFICIENTS if name in polar]
     with styled():
         figure, panels = _panels(len(names), 1 if pressures is None else 2)

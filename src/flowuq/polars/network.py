@@ -28,7 +28,7 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class MirrorNetwork:
     centre: np.ndarray
     unit: np.ndarray
     """(features, 1): what standardises them."""

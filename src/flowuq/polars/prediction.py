@@ -1,4 +1,4 @@
-"""`flowuq.polar` and `flowuq.pressures`: airfoils' loads and surface pressures, with error bars."""
+"""`flowuq.polar`: airfoils' loads and surface pressures, with error bars."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from flowuq.console import note
+from flowuq.datamodules.readers.tables import write_table
 from flowuq.errors import FlowUQError
 from flowuq.files.outputs import table_kind
 from flowuq.polars.airfoil_model import AirfoilModel, shipped
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 Run: TypeAlias = "str | Path | Surrogate | AirfoilModel | None"
 Reference: TypeAlias = Literal["tunnel", "xfoil"] | None
+Reader: TypeAlias = Callable[[Chunk, float], tuple[Columns, str]]
 
 PRESSURES = table_kind("table of pressures", "side", "cp", "cp_std")
 
@@ -39,7 +41,7 @@ def polar(
     mach: ArrayLike = 0.0,
     flap: float = 0.0,
     hinge: float = 0.75,
-    cp: str | Path | None = None,
+    cp: bool | str | Path | None = None,
 ) -> pd.DataFrame:
     """Lift, drag, moment and transition, with a row for each airfoil in each flow.
 
@@ -49,56 +51,38 @@ def polar(
 
     `reference` is what to predict: "tunnel", the default, or "xfoil". `run` is a model of your
     own, which predicts what it was trained on or adapted to. `level` is the probability between
-    `_lower` and `_upper`. `cp` names a CSV file to write `pressures` to.
+    `_lower` and `_upper`.
+
+    `cp=True` returns Cp and the boundary layer instead, with a row for each surface point of each
+    case. If `cp` names a CSV file, that table is written there and the loads are returned.
     """
     check_level(level)
+    _check_reference(reference, run)
     request = Request.of(airfoil, re, alpha, ncrit, trip, mach, flap, hinge)
-    if cp is None and _is_trained(run):
+    if _is_trained(run):
+        if cp:
+            raise FlowUQError("A trained run gives no pressures. Leave out the run, or cp.")
         from flowuq.polars.runs import run_loads  # which waits for PyTorch
 
-        _check_reference(reference, run)
-        return _table(request, run_loads(run, request, level), {}, 1)
-    if cp is not None:
-        if not isinstance(cp, str | Path):
-            raise FlowUQError("cp names a CSV file to write. For a table, call flowuq.pressures.")
+        return _table(request, run_loads(run, request, level), {})
+
+    model = AirfoilModel.load(run) if isinstance(run, str | Path) else run or shipped()
+    assert isinstance(model, AirfoilModel)
+    reference = reference or "tunnel"
+
+    def table(read: Reader, rows: int, quiet: bool = False) -> pd.DataFrame:
+        check_rows(len(request) * rows, "surface points")
+        parts = _answers(request, model, reference, read, level)
+        return _table(request, parts, {"reference": reference}, quiet)
+
+    if cp is True:
+        return table(Chunk.pressures, SURFACE_POINTS)
+    if cp:
         PRESSURES.check(Path(cp), [Path(x) for x in request.airfoils if isinstance(x, str | Path)])
-        surface = _pressures(request, run, reference, level, quiet=True)
+        surface = table(Chunk.pressures, SURFACE_POINTS, quiet=True)
         with PRESSURES.writing(Path(cp)) as draft:
-            surface.to_csv(draft, index=False, float_format="%.6g")
-    parts, reference = _answers(request, run, reference, lambda chunk: chunk.loads(level))
-    return _table(request, parts, {"reference": reference}, 1)
-
-
-def pressures(
-    airfoil: Airfoils,
-    re: ArrayLike,
-    alpha: ArrayLike,
-    run: Run = None,
-    level: float = 0.95,
-    *,
-    reference: Reference = None,
-    ncrit: ArrayLike = 9.0,
-    trip: Trip = None,
-    mach: ArrayLike = 0.0,
-    flap: float = 0.0,
-    hinge: float = 0.75,
-) -> pd.DataFrame:
-    """Cp and the boundary layer, with a row for each surface point of each of `polar`'s cases."""
-    check_level(level)
-    request = Request.of(airfoil, re, alpha, ncrit, trip, mach, flap, hinge)
-    return _pressures(request, run, reference, level, quiet=False)
-
-
-def _pressures(
-    request: Request, run: Run, reference: Reference, level: float, quiet: bool
-) -> pd.DataFrame:
-    if _is_trained(run):
-        raise FlowUQError("A trained run gives no pressures. Leave out the run, or the pressures.")
-    check_rows(len(request) * SURFACE_POINTS, "surface points")
-    parts, reference = _answers(request, run, reference, lambda chunk: chunk.pressures(level))
-    if quiet:
-        parts = [(columns, "") for columns, _ in parts]
-    return _table(request, parts, {"reference": reference}, SURFACE_POINTS)
+            write_table(draft, surface, "%.6g")
+    return table(Chunk.loads, 1)
 
 
 def _is_trained(run: Run) -> bool:
@@ -119,33 +103,27 @@ def _check_reference(reference: Reference, run: Run) -> None:
 
 @one_blas_thread()
 def _answers(
-    request: Request, run: Run, reference: Reference, read: Callable[[Chunk], tuple[Columns, str]]
-) -> tuple[list[tuple[Columns, str]], Reference]:
-    _check_reference(reference, run)
-    model = AirfoilModel.load(run) if isinstance(run, str | Path) else run or shipped()
-    assert isinstance(model, AirfoilModel)
-    outlines, flap, chosen = (
-        request.outlines(),
-        (request.flap, request.hinge),
-        reference or "tunnel",
-    )
+    request: Request, model: AirfoilModel, reference: str, read: Reader, level: float
+) -> list[tuple[Columns, str]]:
+    outlines, flap = request.outlines(), (request.flap, request.hinge)
 
     def answer(chunk: tuple[slice, slice]) -> tuple[Columns, str]:
-        return read(Chunk.of(model, outlines[chunk[0]], flap, request.flow[chunk[1]], chosen))
+        shapes, flow = outlines[chunk[0]], request.flow[chunk[1]]
+        return read(Chunk.of(model, shapes, flap, flow, reference), level)
 
-    if len(chunks := list(request.chunks())) == 1:
-        return [answer(*chunks)], chosen
-    return list(in_threads(answer, chunks)), chosen
+    chunks = list(request.chunks())
+    return list(in_threads(answer, chunks)) if chunks[1:] else [answer(*chunks)]
 
 
 def _table(
-    request: Request, parts: list[tuple[Columns, str]], constants: dict, rows: int
+    request: Request, parts: list[tuple[Columns, str]], constants: dict, quiet: bool = False
 ) -> pd.DataFrame:
-    """`parts` have `rows` rows for each case, and maybe a reason why some are outside training."""
+    """Each of `parts` has rows for some cases, and maybe a reason why some are outside training."""
     columns = parts[0][0]
     if len(parts) > 1:
         columns = {name: np.concatenate([part[name] for part, _ in parts]) for name in columns}
-    if reason := next((reason for _, reason in parts if reason), ""):
+    rows = len(columns["outside_training"]) // len(request)
+    if not quiet and (reason := next((reason for _, reason in parts if reason), "")):
         note(
             f"{columns['outside_training'].sum() // rows} of {len(request)} cases are outside the "
             f"training data ({reason}), so their error bars may not hold. The result marks them "

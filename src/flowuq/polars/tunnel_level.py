@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from flowuq.polars.bands import Estimate, Tails
+from flowuq.polars.bands import ErrorQuantiles, Estimate
 from flowuq.polars.guide import SIGNS, Guide
-from flowuq.polars.network import Array, Network
+from flowuq.polars.network import Array, MirrorNetwork
 from flowuq.polars.xfoil_level import Answer
 from flowuq.solvers.airfoil.conditions import Conditions, critical_mach
 
@@ -100,12 +100,12 @@ class Coverage:
 
 @dataclass(frozen=True, eq=False)
 class TunnelLevel:
-    network: Network
+    network: MirrorNetwork
     """Its members each had some airfoils held out."""
     coverage: Coverage
     scatter: np.ndarray
     """(3, regimes): the standard deviation for each unit of the network's scale."""
-    tails: Tails
+    tails: ErrorQuantiles
 
     def __call__(self, situation: Situation) -> tuple[Estimate, np.ndarray]:
         """The loads with one section's own scatter, and its facility's, each (3, cases)."""

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowuq.polars.bands import Estimate, Tails
+from flowuq.polars.bands import ErrorQuantiles, Estimate
 from flowuq.polars.guide import SIDE, SIGNS, SURFACES, Guide, Sections, surface_speeds
-from flowuq.polars.network import Array, Network
+from flowuq.polars.network import Array, MirrorNetwork
 from flowuq.solvers.airfoil.conditions import Conditions
 
 # Lift, the logarithm of drag, moment, and transition on each surface; the usual size of the
@@ -31,12 +31,12 @@ class Answer:
 
 @dataclass(frozen=True, eq=False)
 class XfoilLevel:
-    network: Network
+    network: MirrorNetwork
     low: np.ndarray
     high: np.ndarray
     """(features, 1): the standardised features' range in training."""
-    tails: Tails
-    pressure_tails: Tails
+    tails: ErrorQuantiles
+    pressure_tails: ErrorQuantiles
 
     def __call__(self, guide: Guide, flow: Conditions) -> Answer:
         features = self.network.standardised(guide.features)

@@ -1,4 +1,4 @@
-"""Trains a `Network` in a few minutes of one core."""
+"""Trains a `MirrorNetwork` in a few minutes of one core."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import silu
 
 from flowuq.console import progress
-from flowuq.polars.network import Layer, Network, sum_and_difference
+from flowuq.polars.network import Layer, MirrorNetwork, sum_and_difference
 
 MOMENTUM, SQUARES = 0.95, 0.99
 BASIS_STEPS = 25  # between updates of the directions that steps are scaled in
@@ -30,10 +30,10 @@ class Schedule:
 def trained(
     features: np.ndarray,
     heads: Sequence[int],
-    loss: Callable[[Network, Tensor, Tensor], Tensor],
+    loss: Callable[[MirrorNetwork, Tensor, Tensor], Tensor],
     schedule: Schedule,
     jitter: float = 0.0,
-) -> Network:
+) -> MirrorNetwork:
     """`features` is (views, features, cases). `loss` gets the network, its state and the cases.
 
     `jitter` is the deviation of noise on the standardised features.
@@ -46,7 +46,7 @@ def trained(
         return Layer((weight * gain / inputs**0.5).requires_grad_(), bias)
 
     widths = [features.shape[1], *[schedule.width] * schedule.hidden]
-    network = Network(
+    network = MirrorNetwork(
         features.mean((0, 2), float)[:, None],
         features.std((0, 2), float)[:, None] + 1e-9,
         tuple(layer(*sizes, 0.4) for sizes in pairwise(widths)),
@@ -80,8 +80,8 @@ def trained(
     return replace(network, hidden=stored(network.hidden), heads=stored(network.heads))
 
 
-def _state(network: Network, inputs: Tensor) -> Tensor:
-    """`Network.state`, with gradients."""
+def _state(network: MirrorNetwork, inputs: Tensor) -> Tensor:
+    """`MirrorNetwork.state`, with gradients."""
     state = None
     for layer in network.hidden:
         kept, negated = layer(inputs if state is None else state)

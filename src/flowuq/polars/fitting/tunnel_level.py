@@ -9,10 +9,10 @@ import torch
 from scipy.cluster.vq import kmeans2, vq
 from torch import Tensor
 
-from flowuq.polars.adapting import as_measured
-from flowuq.polars.bands import KNOTS, USUAL, Tails
+from flowuq.polars.bands import KNOTS, USUAL, ErrorQuantiles
 from flowuq.polars.fitting.descent import Schedule, laplace_loss, trained
-from flowuq.polars.network import Network
+from flowuq.polars.network import MirrorNetwork
+from flowuq.polars.own_tunnel import as_measured
 from flowuq.polars.tunnel_level import (
     HIGH_RE,
     UNITS,
@@ -45,7 +45,7 @@ def fit_tunnel_level(
         _network(features, discrepancy[:, rows], airfoil[rows], unseen[:, rows]),
         _coverage(situation, np.isfinite(measured), airfoil),
         np.ones((3, 2)),
-        Tails(np.tile(KNOTS, (3, 1))),
+        ErrorQuantiles(np.tile(KNOTS, (3, 1))),
     )
 
     change, scale = (each.mean(1, where=unseen) for each in level.by_member(situation))
@@ -56,7 +56,7 @@ def fit_tunnel_level(
     scatter = np.transpose([np.nanquantile(asked[:, side], 0.95, axis=1) for side in sides])
     scatter = scatter.clip(min=0.3)
     std = np.hypot(scatter @ regimes(situation) * scale, doubt)
-    return replace(level, scatter=scatter, tails=Tails.of(errors / std))
+    return replace(level, scatter=scatter, tails=ErrorQuantiles.of(errors / std))
 
 
 def _with_ordinary_trips(
@@ -76,7 +76,7 @@ def _with_ordinary_trips(
 
 def _network(
     features: np.ndarray, discrepancy: np.ndarray, airfoil: np.ndarray, unseen: np.ndarray
-) -> Network:
+) -> MirrorNetwork:
     changes = torch.tensor(np.nan_to_num(discrepancy) / UNITS).float()
     # An airfoil with four times the points counts twice as much.
     by_airfoil = np.bincount(airfoil)[airfoil] ** -0.5
@@ -84,7 +84,7 @@ def _network(
     weights = torch.tensor(counted * by_airfoil / by_airfoil.mean()).float()
     weights *= torch.tensor(WEIGHTS)[:, None, None]
 
-    def loss(network: Network, state: Tensor, cases: Tensor) -> Tensor:
+    def loss(network: MirrorNetwork, state: Tensor, cases: Tensor) -> Tensor:
         change, log_scale = map(torch.stack, decoded(*network.heads[0](state)))
         errors = change - changes[:, None, cases]
         losses = laplace_loss(errors, 2 * torch.tanh(log_scale / 2) - 0.7, care=0.7)

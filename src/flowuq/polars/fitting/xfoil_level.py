@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.polars.bands import KNOTS, Tails
+from flowuq.polars.bands import KNOTS, ErrorQuantiles
 from flowuq.polars.fitting.descent import Schedule, laplace_loss, trained
 from flowuq.polars.fitting.xfoil_runs import Runs
-from flowuq.polars.network import Network
+from flowuq.polars.network import MirrorNetwork
 from flowuq.polars.xfoil_level import (
     HEADS,
     SPEED_UNIT,
@@ -32,17 +32,23 @@ def fit_xfoil_level(runs: Runs, held_out: Runs, schedule: Schedule) -> XfoilLeve
     network = _network(runs, schedule)
     features = network.standardised(runs.guide.features)
     low, high = np.quantile(features, [RARE, 1 - RARE], axis=(0, 2))[..., None]
-    level = XfoilLevel(network, low, high, Tails(np.tile(KNOTS, (5, 1))), Tails(KNOTS[None]))
+    level = XfoilLevel(
+        network, low, high, ErrorQuantiles(np.tile(KNOTS, (5, 1))), ErrorQuantiles(KNOTS[None])
+    )
 
     answer = level(held_out.guide, held_out.flow)
     ratios = (answer.results.mean - held_out.results) / answer.results.std
     known = surface_estimate(held_out.sections, held_out.shape, held_out.flow)
     speed = level.surface(answer, known)[0]
     pressure_ratios = ((speed.mean - held_out.surface[0]) / speed.std).reshape(1, -1)
-    return replace(level, tails=Tails.of(MARGIN * ratios), pressure_tails=Tails.of(pressure_ratios))
+    return replace(
+        level,
+        tails=ErrorQuantiles.of(MARGIN * ratios),
+        pressure_tails=ErrorQuantiles.of(pressure_ratios),
+    )
 
 
-def _network(runs: Runs, schedule: Schedule) -> Network:
+def _network(runs: Runs, schedule: Schedule) -> MirrorNetwork:
     estimate = guided_estimate(runs.guide, runs.flow)
     peak = np.log(np.maximum(runs.surface[0].max(1), 0.5) / runs.guide.peak)
     known = surface_estimate(runs.sections, runs.shape, runs.flow).astype(np.float32)
@@ -54,7 +60,7 @@ def _network(runs: Runs, schedule: Schedule) -> Network:
     )
     weights = torch.tensor(WEIGHTS)
 
-    def loss(network: Network, state: Tensor, cases: Tensor) -> Tensor:
+    def loss(network: MirrorNetwork, state: Tensor, cases: Tensor) -> Tensor:
         change, log_scale, peak = decoded(*network.heads[0](state), estimates[cases].T)
         errors = torch.stack(change) - changes[cases].T
         total = laplace_loss(errors, torch.stack(log_scale) - 2).mean(1) @ weights
