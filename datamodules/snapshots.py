@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -17,6 +17,7 @@ from flowuq.datamodules.fills import Missing, clean, is_known
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.probes import Probes
 from flowuq.datamodules.record import Record
+from flowuq.datamodules.symmetries import Symmetries
 from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks
 from flowuq.schema.settings import Settings
@@ -26,20 +27,6 @@ MAX_SNAPSHOTS = 1_000_000
 MAX_POINTS = 20_000_000
 
 Weights = Literal["area", "points"]
-
-
-@dataclass(frozen=True)
-class Symmetries:
-    """Changes of coordinates that turn one solution into another. Entries are grid dimensions."""
-
-    shifts: tuple[str, ...] = ()
-    """Periodic dimensions, along which any shift is a solution too."""
-    reflections: tuple[str, ...] = ()
-    rotations: tuple[str, ...] = ()
-    """The two dimensions whose plane may be turned by quarter turns."""
-
-    def __bool__(self) -> bool:
-        return bool(self.shifts or self.reflections or self.rotations)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +42,7 @@ class Snapshots:
     """(rows,) integers from 0, each trajectory's rows together. A steady case is one row long."""
     parameters: pd.DataFrame | None = None
     """What sets each trajectory apart: numeric columns, a row for each trajectory."""
-    symmetries: Symmetries = Symmetries()
+    symmetries: Symmetries = field(default_factory=Symmetries)
     sensed: "Snapshots | None" = None
     """The field that sensors read, where it is not this one."""
     measured: pd.DataFrame | None = None
@@ -121,9 +108,9 @@ class Snapshots:
         rows, time_dim, space = len(first), first.dims[0], first.dims[1:]
         cells = int(np.prod(first.shape[1:]))
         valid = np.zeros((len(fields), cells), dtype=bool)
-        for seen, (name, field) in zip(valid, fields.items(), strict=True):
+        for seen, (name, each) in zip(valid, fields.items(), strict=True):
             for chunk in row_chunks(rows, cells):
-                seen |= is_known(field[chunk].values).reshape(-1, cells).any(axis=0)
+                seen |= is_known(each[chunk].values).reshape(-1, cells).any(axis=0)
                 if seen.all():
                     break
             if not seen.any():
@@ -141,18 +128,18 @@ class Snapshots:
                 coords={"variable": list(fields), **coords},
             ),
             axes=tuple(str(axis) for axis in axes or space),
-            units=tuple(str(field.attrs.get("units", "")) for field in fields.values()),
+            units=tuple(str(each.attrs.get("units", "")) for each in fields.values()),
         )
         if mask:
             layout = _keeping(layout, mask(layout))
             valid = layout.valid.values.reshape(valid.shape)
 
-        dtype = np.result_type(np.float32, *(field.dtype for field in fields.values()))
+        dtype = np.result_type(np.float32, *(each.dtype for each in fields.values()))
         values = allocate((rows, int(valid.sum())), dtype)
-        for index, field in enumerate(fields.values()):
+        for index, each in enumerate(fields.values()):
             seen = valid[index]
             for chunk in row_chunks(rows, cells):
-                block = field[chunk].values.reshape(-1, cells)
+                block = each[chunk].values.reshape(-1, cells)
                 kept = values[chunk, layout.columns(index)]
                 kept[:] = block if seen.all() else block.compress(seen, axis=1)
                 kept[~is_known(kept)] = np.nan

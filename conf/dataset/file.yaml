@@ -19,6 +19,7 @@ dataset:
     shifts: []
     reflections: []
     rotations: []
+    moves: []            # any other, such as {reflect: {y: 0}, negate: [v]} or {shift: {x: 1.5}}
 sensors:
   count: 10
   placement: greedy

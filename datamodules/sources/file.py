@@ -10,11 +10,11 @@ import pandas as pd
 from pydantic import PositiveFloat, StrictInt
 
 from flowuq.datamodules import times
-from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.measured import with_measured, with_parameters, with_times
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.parameters import read_parameters
-from flowuq.datamodules.snapshots import Snapshots, Source, Symmetries
+from flowuq.datamodules.snapshots import Snapshots, Source
+from flowuq.datamodules.symmetries import Symmetries
 from flowuq.errors import FlowUQError
 
 
@@ -63,7 +63,7 @@ class File(Source):
         )
         mask = partial(readers.read_mask, self.mask) if self.mask else None
         snapshots = readers.read_fields(path, choices, mask)
-        check_symmetries(self.symmetries, snapshots.layout)
+        self.symmetries.check(snapshots.layout)
         if parameters is not None:
             snapshots = with_parameters(snapshots, parameters, str(self.parameters))
         sensed = None
@@ -106,22 +106,3 @@ class File(Source):
         elapsed = (numbers - numbers.min()) * (self.time_step or 1.0)
         start = times.parse_times(pd.Series([self.time_start or 0]), "dataset.time_start")[0]
         return times.later(start, elapsed)
-
-
-def check_symmetries(symmetries: Symmetries, layout: Layout) -> None:
-    grid = [dim for dim in layout.space if dim in layout.axes]
-    for key, dims in vars(symmetries).items():
-        for dim in dims:
-            if dim not in grid or not times.is_even(np.sort(layout.valid[dim].values)):
-                raise FlowUQError(
-                    f"dataset.symmetries.{key} names {dim}, which is not an evenly spaced "
-                    f"dimension of a grid. The data is over {tables.listed(layout.space)}."
-                )
-    sizes = [layout.valid.sizes[dim] for dim in set(symmetries.rotations)]
-    if sizes and (len(sizes) != 2 or sizes[0] != sizes[1]):
-        raise FlowUQError("dataset.symmetries.rotations needs two dimensions of the same length.")
-    if len(layout.variables) > 1 and (symmetries.reflections or symmetries.rotations):
-        raise FlowUQError(
-            f"Reflections and rotations move values without turning them, which is wrong if "
-            f"{tables.listed(layout.variables)} form a vector. Use them with one scalar variable."
-        )

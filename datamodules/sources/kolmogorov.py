@@ -10,8 +10,9 @@ import xarray as xr
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from flowuq.console import progress
-from flowuq.datamodules.snapshots import Snapshots, Source, Symmetries
+from flowuq.datamodules.snapshots import Snapshots, Source
 from flowuq.datamodules.sources.cache import Arrays, cached
+from flowuq.datamodules.symmetries import Move, Symmetries
 from flowuq.errors import FlowUQError
 
 SOLVER_VERSION = 1
@@ -71,7 +72,17 @@ class Kolmogorov(Source):
         axis = solver.nodes(self.cells)
         coords = {"time": self.interval * np.arange(self.snapshots), "y": axis, "x": axis}
         arrays = {name: xr.DataArray(values, coords) for name, values in fields.items()}
-        # Its other symmetries change the field's sign, or shift y by whole periods of the force.
-        return dataclasses.replace(
-            Snapshots.from_fields(arrays, axes=("x", "y")), symmetries=Symmetries(shifts=("x",))
+        snapshots = Snapshots.from_fields(arrays, axes=("x", "y"))
+        return dataclasses.replace(snapshots, symmetries=self._symmetries())
+
+    def _symmetries(self) -> Symmetries:
+        """Any shift in x, a period of the force in y, a mirror on its crest, and a half turn."""
+        if self.cells % (2 * self.wavenumber):  # the last three would fall between the cells
+            return Symmetries(shifts=("x",))
+        period, is_velocity = 2 * math.pi / self.wavenumber, self.field == "velocity"
+        moves = (
+            Move(shift={"y": period}),
+            Move(reflect={"y": period / 4}, negate=("v" if is_velocity else "vorticity",)),
+            Move(reflect={"x": 0, "y": 0}, negate=("u", "v") if is_velocity else ()),
         )
+        return Symmetries(shifts=("x",), moves=moves)

@@ -8,13 +8,15 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 import xarray as xr
+from pydantic import TypeAdapter
 
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.fields import Undecided, data_files
 from flowuq.datamodules.readers.fields.formats import format_of
 from flowuq.datamodules.readers.log import Log
-from flowuq.datamodules.snapshots import Snapshots, Symmetries
+from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.sources.file import File
+from flowuq.datamodules.symmetries import Symmetries
 from flowuq.errors import FlowUQError
 
 
@@ -74,7 +76,7 @@ def read_snapshots(
     if unknown := keys.keys() - unset.keys():
         raise FlowUQError(f"{min(unknown)} is not a key of a dataset. Use {', '.join(unset)}.")
     given = {key: str(v) if isinstance(v, Path) else v for key, v in {**keys, "path": path}.items()}
-    given["symmetries"] = Symmetries(**keys.get("symmetries", {}))
+    given["symmetries"] = TypeAdapter(Symmetries).validate_python(keys.get("symmetries", {}))
     source = File(**unset | given)  # type: ignore[arg-type]
     try:
         return source.load(asked_as), []

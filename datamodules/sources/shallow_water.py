@@ -11,8 +11,9 @@ import xarray as xr
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from flowuq.console import progress
-from flowuq.datamodules.snapshots import Snapshots, Source, Symmetries
+from flowuq.datamodules.snapshots import Snapshots, Source
 from flowuq.datamodules.sources.cache import Arrays, cached
+from flowuq.datamodules.symmetries import Symmetries
 from flowuq.errors import FlowUQError
 
 SOLVER_VERSION = 1

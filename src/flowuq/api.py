@@ -15,8 +15,8 @@ from flowuq.datamodules.measured import with_measured, with_parameters
 from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.datamodules.readers.parameters import ParametersLike, given_parameters
 from flowuq.datamodules.sensors import Sensors, locate, read_sensors
-from flowuq.datamodules.snapshots import FieldSettings, Snapshots, Source, Symmetries, Weights
-from flowuq.datamodules.sources.file import check_symmetries
+from flowuq.datamodules.snapshots import FieldSettings, Snapshots, Source, Weights
+from flowuq.datamodules.symmetries import Symmetries
 from flowuq.experiment import config
 from flowuq.experiment.overrides import quoted, refuse
 from flowuq.inference.surrogate import Surrogate
@@ -44,7 +44,7 @@ def fit(
     coords: Sequence[str | int] | None = None,
     trajectories: int | str | None = None,
     missing: Missing = None,
-    symmetries: Mapping[str, Sequence[str]] | None = None,
+    symmetries: Mapping[str, Sequence[Any]] | None = None,
     bounds: DeclaredBounds = None,
     weights: Weights = "area",
     seed: int = 0,
@@ -85,7 +85,7 @@ def fit(
         snapshots = replace(
             snapshots, symmetries=config.build(symmetries, "symmetries", Symmetries)
         )
-        check_symmetries(snapshots.symmetries, snapshots.layout)
+        snapshots.symmetries.check(snapshots.layout)
     given = None if isinstance(sensors, int | np.integer) else _sensors(sensors, snapshots)
     return pipeline.train(snapshots, given).surrogate
 

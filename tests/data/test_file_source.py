@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import array_shapes
 
 from flowuq.datamodules import snapshots as snapshots_module
 from flowuq.datamodules.readers.fields import data_files, formats, from_xarray, read_mask
-from flowuq.datamodules.snapshots import Symmetries
+from flowuq.datamodules.symmetries import Symmetries
 from flowuq.datamodules.times import time_step
 from flowuq.errors import FlowUQError
 from flowuq.experiment.config import component

@@ -9,7 +9,8 @@ import torch
 import xarray as xr
 
 import flowuq
-from flowuq.datamodules.snapshots import Snapshots, Symmetries
+from flowuq.datamodules.snapshots import Snapshots
+from flowuq.datamodules.symmetries import Symmetries
 from flowuq.errors import FlowUQError
 from flowuq.experiment.config import component
 from flowuq.models.symmetry.group import GridGroup

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy.integrate import simpson
 
-from flowuq.datamodules.snapshots import Symmetries
 from flowuq.errors import FlowUQError
 from flowuq.experiment import config
 from flowuq.solvers.kolmogorov import KolmogorovFlow, nodes, random_vorticity
@@ -64,10 +63,24 @@ def test_errors_fall_spectrally_in_space_and_at_fourth_order_in_time():
     assert order == pytest.approx(4, abs=0.3)
 
 
-def test_the_declared_shift_is_a_symmetry():
-    flow, start = KolmogorovFlow(32, 40, 4, 1), random_vorticity(32, 3)
-    moved = flow.advance(np.roll(start, 5, axis=1), 2.0, 0.8)
-    np.testing.assert_allclose(moved, np.roll(flow.advance(start, 2.0, 0.8), 5, axis=1), atol=1e-10)
+@pytest.mark.parametrize("field", ["vorticity", "velocity"])
+def test_each_declared_symmetry_takes_a_solution_to_a_solution(field, tmp_path, monkeypatch):
+    monkeypatch.setenv("FLOWUQ_CACHE", str(tmp_path))
+    small = "dataset.cells=32", "dataset.snapshots=2", "dataset.spin_up=1", "dataset.interval=1"
+    data, flow = source(*small, f"dataset.field={field}").load(), KolmogorovFlow(32, 40, 4, 1)
+    k = np.fft.fftfreq(32, 1 / 32)
+
+    def vorticity(values):
+        if field == "vorticity":
+            return values.reshape(32, 32).astype(float)
+        u, v = np.fft.fft2(values.reshape(2, 32, 32))
+        return np.fft.ifft2(1j * k * v - 1j * k[:, None] * u).real.astype(float)
+
+    generators = list(data.symmetries.generators(data.layout))
+    assert len(generators) == 4
+    for cells, sign in generators:
+        first, second = map(vorticity, sign[:, None] * data.values.reshape(2, -1, 1024)[..., cells])
+        np.testing.assert_allclose(flow.advance(first, 1.0, 0.8), second, atol=1e-3)
 
 
 def test_both_fields_come_from_one_cached_simulation(tmp_path, monkeypatch):
@@ -75,7 +88,6 @@ def test_both_fields_come_from_one_cached_simulation(tmp_path, monkeypatch):
     small = "dataset.cells=32", "dataset.snapshots=6", "dataset.spin_up=1"
     vorticity, velocity = source(*small).load(), source(*small, "dataset.field=velocity").load()
     assert len(list(tmp_path.glob("kolmogorov-*.h5"))) == 1
-    assert vorticity.symmetries == Symmetries(shifts=("x",))
     u, v = np.fft.fft2(velocity.values.reshape(6, 2, 32, 32)).swapaxes(0, 1)
     k = np.fft.fftfreq(32, 1 / 32)
     curl = np.fft.ifft2(1j * k * v - 1j * k[:, None] * u).real

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.layout import Layout
-from flowuq.datamodules.snapshots import Symmetries
+from flowuq.datamodules.symmetries import Symmetries
 from flowuq.numerics.chunks import row_chunks
 
 

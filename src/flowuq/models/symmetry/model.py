@@ -35,8 +35,8 @@ class Symmetric(Model):
     def obstacle(problem: Problem) -> str | None:
         """Why this model cannot express the problem, if it cannot."""
         snapshots, layout = problem.snapshots, problem.examples.layout
-        if not snapshots.symmetries:
-            return "needs declared symmetries. Set dataset.symmetries, such as shifts=[x]"
+        if not replace(snapshots.symmetries, moves=()):
+            return "needs shifts, reflections or rotations. Set dataset.symmetries.shifts=[x], say"
         if layout is not snapshots.layout:
             return "predicts whole fields. Use task=field"
         group = GridGroup.declared(snapshots.symmetries, layout)
