@@ -156,8 +156,7 @@ class Recording:
         for function in (getattr(torch, call.name, call.function), call.function):
             with suppress(TypeError, RuntimeError):
                 direct = partial(function, *call.args, **call.kwargs, out=call.result)
-                direct()
-                if all(map(_agree, results, expected)):
+                if _memory(direct()) == call.targets and all(map(_agree, results, expected)):
                     return direct
         if isinstance(result := call.result, Tensor):
             return lambda: result.copy_(again())
