@@ -226,6 +226,11 @@ class Targets:
     def __getitem__(self, rows: Tensor | slice) -> Tensor:
         return self.frames[self.index[rows].flatten().numpy(), :].reshape(-1, self.width)
 
+    def square_errors(self, rows: Tensor, estimate: Tensor) -> Tensor:
+        """(rows,): the mean of each row's, with the points weighted as in a fit."""
+        squares, weights = (estimate - self[rows]).square_(), self.frames.weights
+        return (squares if weights is None else squares * weights.repeat(self.steps)).nanmean(1)
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:

@@ -1,6 +1,6 @@
 """The training data as models get it: standardised, with held-out blocks and a noise model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from flowuq.datamodules.backcast import lead_in
 from flowuq.datamodules.examples import Examples, Frames, Inputs, Scaling, Targets
+from flowuq.datamodules.moving import MovingSensors
 from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.offsets import window_depth, window_offsets
 from flowuq.datamodules.sensors import Sensors
@@ -49,6 +50,9 @@ class Problem:
     modes: int | None
     """The POD rank, where the task fixes it."""
     seed: int
+    history: int
+    """The most past readings that the user allows; many sensors may leave `lags` shorter."""
+    moving: MovingSensors = field(default_factory=MovingSensors)
 
     @property
     def lags(self) -> int:
@@ -206,6 +210,7 @@ def pose(
         blocks=split.held_out_blocks(rows, trajectory),
         modes=modes,
         seed=seed,
+        history=history,
     )
 
 

@@ -4,11 +4,13 @@ defaults:
   - ensemble@network
   - symmetric@symmetric   # takes over where the data declares symmetries and it does better
   - interpolation@interpolation   # for task=trajectory
+  - conv@conv   # takes over where its trial wins
   - _self_
 _target_: flowuq.models.auto.Auto
 network_floor: 0.005  # no networks train where the kernel models' held-out error is under this
 network_reach: 0.4    # nor where the symmetric model's CRPS is under this share of theirs
 many_runs: 100        # with fewer, they are not tried against the interpolation between runs
 alignment_reach: 0.05 # runs are not aligned if symmetries leave under this share of the CRPS
+trial: null
 network:
   members: 5          # at least one for each block. Their rank is kernel.rank

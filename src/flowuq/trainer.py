@@ -144,6 +144,11 @@ class Trainer(Settings):
     def with_callbacks(self, more: Mapping[str, Any]) -> Self:
         return replace(self, callbacks={**more, **self.callbacks})
 
+    def for_trial(self) -> Self:
+        """On the same devices, without the user's limits, callbacks, checkpoints or logs."""
+        plain = {"max_epochs": None, "checkpoint_seconds": None, "make_logger": None}
+        return replace(self, callbacks={}, arguments={}, **plain)
+
     def new_callbacks(self) -> list[Any]:
         return _callbacks(self.callbacks)
 

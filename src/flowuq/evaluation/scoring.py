@@ -14,20 +14,20 @@ import xarray as xr
 from flowuq.datamodules.examples import Examples, Series
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.noise import with_test_noise
+from flowuq.datamodules.observations import Observations
 from flowuq.datamodules.problem import Problem
 from flowuq.datamodules.snapshots import Snapshots
-from flowuq.evaluation import moving
 from flowuq.evaluation.baselines import CLIMATOLOGY, Baselines
 from flowuq.evaluation.extra_scores import CoefficientScores, DisturbanceScores
 from flowuq.evaluation.scores import LEVELS, Scores
 from flowuq.evaluation.spectra import Spectra
 from flowuq.inference.results import OutputLayout, ResultsFile
 from flowuq.models.reduced import reduce
-from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.sampling import stratified_indices
+from flowuq.training.moving import moving_points
 from flowuq.training.pipeline import Pipeline, TrainingResult
 
-VALIDATION_VALUES = 2**21
+VALIDATION_VALUES, REHEARSED_STEPS = 2**21, 100
 FLOOR_MODES = 40
 SLICES = 4
 VALIDATED = ("rmse", "rel_l2_fluct", "nll", "crps", "area_rel_l2_fluct")
@@ -42,29 +42,27 @@ class Evaluation:
     observations: pd.DataFrame | None
 
 
-def validation_metrics(pipeline: Pipeline, training: TrainingResult) -> dict[str, float]:
+def validation_metrics(training: TrainingResult) -> dict[str, float]:
     """Scores on held-out training blocks: the ones to tune by."""
-    rows = (training.held_out_blocks >= 0).nonzero()[:, 0]
+    surrogate, rows = training.surrogate, _validation_rows(training)
     if not len(rows):
         return {}
-    if pipeline.sensors.moving:
-        scores = moving.validation_scores(pipeline, training)
-    else:
-        scores = _held_out_scores(training, rows)
-    summary = scores.summary() | _by_area(scores, training.surrogate.shape)
+    scores = Scores(surrogate.row_scaling.centre)
+    for chunk, prediction in training.held_out(rows):
+        truth = training.problem.examples.truth(rows[chunk].numpy())
+        scores.add(surrogate.physical(prediction), truth)
+    summary = scores.summary() | _by_area(scores, surrogate.shape)
     return {f"val_{name}": summary[name] for name in VALIDATED if name in summary}
 
 
-def _held_out_scores(training: TrainingResult, rows: torch.Tensor) -> Scores:
-    surrogate, problem = training.surrogate, training.problem
+def _validation_rows(training: TrainingResult) -> torch.Tensor:
+    surrogate, problem, blocks = training.surrogate, training.problem, training.held_out_blocks
+    if training.rehearsal:
+        return (blocks == blocks.max()).nonzero()[-REHEARSED_STEPS:, 0]
+    rows = (blocks >= 0).nonzero()[:, 0]
     full = problem.depth[rows] >= surrogate.predictor.lags
     rows = rows[full] if problem.in_time and full.any() else rows
-    rows = rows[stratified_indices(len(rows), max(20, VALIDATION_VALUES // surrogate.shape.width))]
-    scores = Scores(surrogate.row_scaling.centre)
-    for chunk in row_chunks(len(rows), surrogate.shape.width, 2**19):
-        prediction = surrogate.physical(surrogate.calibrated(training.fit.held_out(rows[chunk])))
-        scores.add(prediction, problem.examples.truth(rows[chunk].numpy()))
-    return scores
+    return rows[stratified_indices(len(rows), max(20, VALIDATION_VALUES // surrogate.shape.width))]
 
 
 def evaluate(
@@ -77,10 +75,8 @@ def evaluate(
     checked, rows = surrogate.checked(series, noise), examples.asked
     outside, correction, observed = checked.outside[rows], None, None
     if pipeline.sensors.moving:
-        correction = moving.moving_points(
-            pipeline, problem, surrogate, examples, np.arange(len(rows))
-        )
-        observed = moving.as_table(correction.observations, examples)
+        correction = moving_points(problem, surrogate, examples, torch.arange(len(rows)))
+        observed = _as_table(correction.observations, examples)
     scores = Scores(surrogate.row_scaling.centre)
     extras = list(_extra_scores(problem, test))
     baselines = Baselines(problem, pipeline.trainer, examples)
@@ -189,3 +185,19 @@ def _regions(layout: Layout) -> dict[str, np.ndarray]:
         for index in range(len(edges) - 1):
             regions[f"{axis} {edges[index]:.4g} to {edges[index + 1]:.4g}"] = part == index
     return regions
+
+
+def _as_table(observations: Observations, examples: Examples) -> pd.DataFrame:
+    """Observations of single points as `flowuq predict` takes them, with the row of each."""
+    layout, series = examples.layout, examples.series
+    assert series.time is not None
+    rows = examples.asked[observations.step].numpy()
+    table = pd.DataFrame({"row": observations.step.numpy(), "time": series.time[rows]})
+    if series.trajectory is not None:
+        table["trajectory"] = series.trajectory[rows]
+    table[list(layout.axes)] = layout.positions[observations.columns[:, 0].numpy()]
+    if len(layout.variables) > 1:
+        table["variable"] = layout.variables[0]
+    return table.assign(
+        value=observations.value.numpy(), noise=observations.variance.sqrt().numpy()
+    )

@@ -64,6 +64,8 @@ def for_rerun(stored: dict[str, Any]) -> dict[str, Any]:
     stored = copy.deepcopy(stored)
     for (group, key), value in BEFORE_IT_WAS_A_SETTING.items():
         stored[group].setdefault(key, value)
+    if stored["model"]["_target_"] == "flowuq.models.auto.Auto":
+        stored["model"].setdefault("trial", None)
     if stored["dataset"].get("readings") and stored["dataset"]["_target_"].startswith("flowuq."):
         stored["dataset"].setdefault("between_snapshots", False)
     # A stored config holds values where the task's file refers to the sensors' settings.

@@ -50,7 +50,7 @@ def train_and_score(
         training.surrogate.save(folder / "model")
         write_sensors(folder / "sensors.csv", training.problem.sensors, snapshots.readable.layout)
 
-        metrics = {"train_seconds": training.seconds, **validation_metrics(experiment, training)}
+        metrics = {"train_seconds": training.seconds, **validation_metrics(training)}
         details = _details(training, snapshots, test, labels)
         details["observations_per_step"] = experiment.sensors.moving
         if test is not None:

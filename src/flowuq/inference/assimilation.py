@@ -12,6 +12,7 @@ from torch import Tensor
 from flowuq.console import note
 from flowuq.datamodules.observations import Observations
 from flowuq.errors import FlowUQError
+from flowuq.models.base import SequentialPredictor
 from flowuq.uncertainty.calibration import Calibration
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.process.filtering import Estimate, Smoother
@@ -41,6 +42,35 @@ class Correction:
         yield from self.assimilation.take(chunks, self)
         yield from self.assimilation.flush()
 
+    def for_predictor(self, row: int) -> Observations:
+        """A row's observations that the predictor takes itself, standardised."""
+        return self._shared(row, True)
+
+    def for_process(self, row: int) -> Observations:
+        return self._shared(row, False)
+
+    def _shared(self, row: int, is_direct: bool) -> Observations:
+        seen, scaling = self.observations.at_step(row), self.assimilation.scaling
+        if capacity := self.assimilation.capacity:
+            # At random, since a table's order may follow a track or a row of the grid.
+            turn = torch.randperm(len(seen), generator=torch.Generator().manual_seed(0))
+            seen = seen[(turn < capacity) == is_direct]
+        unit = scaling.unit[seen.columns[:, 0]]
+        value = (seen.value - seen.of(scaling.centre)) / unit
+        return replace(seen, value=value, variance=seen.variance / unit.square())
+
+    def believed(self, seen: Observations, mean: Tensor, std: Tensor) -> Observations:
+        """Standardised observations without their gross errors, which it counts.
+
+        A gross error is also larger than the field's own fluctuation, so that a very precise model
+        does not refuse ordinary observations.
+        """
+        expected = (seen.of(std).square() + seen.variance).sqrt()
+        largest = (self.assimilation.smoother.process.largest_error * expected).clamp(min=1)
+        kept = seen[(seen.value - seen.of(mean)).abs() <= largest]
+        self.gross += len(seen) - len(kept)
+        return kept
+
     def report(self) -> dict[str, int]:
         """Once it is applied: the counts for the result, and a note of any that were left out."""
         given, left_out = len(self.observations) + self.outside, self.outside + self.gross
@@ -69,6 +99,8 @@ class Assimilation:
                 "this version of flowuq, task=field, held-out data and the default process."
             )
         self.surrogate, self.scaling = surrogate, surrogate.target_scaling
+        predictor = surrogate.predictor
+        self.capacity = predictor.capacity if isinstance(predictor, SequentialPredictor) else 0
         self.smoother = Smoother(surrogate.process, future - min(surrogate.ahead, future // 2))
         self.state = self.smoother.init()
         self.waiting: deque[tuple[slice, Distribution, Tensor]] = deque()
@@ -88,10 +120,8 @@ class Assimilation:
                 if moves > 1:
                     self.state, estimates = self.smoother.pause(self.state, moves - 1)
                     yield from self._completed(estimates)
-                given = correction.observations.at_step(row)
-                seen = self._of_errors(given, mean, std)
-                correction.gross += len(given) - len(seen)
-                self.state, estimates = self.smoother.step(self.state, seen)
+                seen = correction.believed(correction.for_process(row), mean, std)
+                self.state, estimates = self.smoother.step(self.state, _of_errors(seen, mean, std))
                 yield from self._completed(estimates)
 
     def flush(self) -> Iterator[Chunk]:
@@ -129,19 +159,10 @@ class Assimilation:
             [torch.block_diag(p, s.diag()) for p, s in zip(posterior, left, strict=True)]
         )
 
-    def _of_errors(self, seen: Observations, mean: Tensor, std: Tensor) -> Observations:
-        """The same observations as ones of z = (field − mean) / std, without gross errors.
 
-        A gross error is also larger than the field's own fluctuation, so that a very precise model
-        does not refuse ordinary observations.
-        """
-        unit = self.scaling.unit[seen.columns[:, 0]]
-        miss = (seen.value - seen.of(self.scaling.centre)) / unit - seen.of(mean)
-        variance = seen.variance / unit.square()
-        expected = (seen.of(std).square() + variance).sqrt()
-        believed = miss.abs() <= (self.smoother.process.largest_error * expected).clamp(min=1)
-        weights = seen.weights * std[seen.columns]
-        return replace(seen, weights=weights, value=miss, variance=variance)[believed]
+def _of_errors(seen: Observations, mean: Tensor, std: Tensor) -> Observations:
+    """The same observations as ones of z = (field − mean) / std."""
+    return replace(seen, weights=seen.weights * std[seen.columns], value=seen.value - seen.of(mean))
 
 
 def _updated(prediction: Distribution, shift: Tensor, factor: Tensor) -> Distribution:

@@ -12,7 +12,7 @@ import xarray as xr
 from torch import Tensor
 
 from flowuq.console import note
-from flowuq.datamodules.clock import Clock
+from flowuq.datamodules.clock import DATE, Clock
 from flowuq.datamodules.examples import OutsideTraining, Scaling, Series
 from flowuq.datamodules.offsets import window_offsets
 from flowuq.datamodules.readers.maps import MapsLike
@@ -21,8 +21,9 @@ from flowuq.datamodules.readers.quantities import PointsLike, read_quantities
 from flowuq.errors import FlowUQError
 from flowuq.inference import storage
 from flowuq.inference.assimilation import Correction
-from flowuq.inference.conditioning import Conditioner
+from flowuq.inference.conditioning import Conditioner, Doubt
 from flowuq.inference.destination import results_for
+from flowuq.inference.following import Follower
 from flowuq.inference.given import NoiseLike, ReadingsLike, as_series, check_options
 from flowuq.inference.history import Checked, History
 from flowuq.inference.observing import prepared
@@ -30,8 +31,7 @@ from flowuq.inference.quantities import quantity_table
 from flowuq.inference.results import OutputLayout
 from flowuq.inference.statistics import Statistic, sampled_statistic
 from flowuq.inference.stream import Stream
-from flowuq.models.base import Predictor
-from flowuq.models.climatology import ClimatologyPredictor
+from flowuq.models.base import Parts, Predictor, SequentialPredictor
 from flowuq.numerics.chunks import row_chunks
 from flowuq.uncertainty.calibration import Calibration
 from flowuq.uncertainty.censored import Bound, Censored
@@ -103,7 +103,7 @@ class Surrogate:
     @property
     def takes_readings(self) -> bool:
         """False for a model that has only the time and observations to go by."""
-        return not isinstance(self.predictor, ClimatologyPredictor)
+        return bool(self.sensor_names) or self.parameter_names not in ((), (DATE,))
 
     @cached_property
     def row_scaling(self) -> Scaling:
@@ -225,19 +225,24 @@ class Surrogate:
         checked: Checked,
         rows: Tensor | None = None,
         samples: int = 0,
-        conditioner: Conditioner | None = None,
+        conditioner: Conditioner | Follower | None = None,
         correction: Correction | None = None,
     ) -> Iterator[tuple[slice, Distribution]]:
         """The same for some of the checked `rows`, in chunks that leave room for `samples`."""
         if correction:
             # Observations use the readings round their own steps, so the two share `future`.
             checked = replace(checked, ahead=self.future - correction.assimilation.smoother.future)
-        chunks = self._standardised(checked, rows, samples, conditioner)
+        chunks = self._standardised(checked, rows, samples, conditioner, correction)
         for among_all, prediction in correction(chunks) if correction else chunks:
             yield among_all, self.physical(prediction)
 
     def _standardised(
-        self, checked: Checked, rows: Tensor | None, samples: int, conditioner: Conditioner | None
+        self,
+        checked: Checked,
+        rows: Tensor | None,
+        samples: int,
+        conditioner: Conditioner | Follower | None,
+        correction: Correction | None,
     ) -> Iterator[tuple[slice, Distribution]]:
         rows = torch.arange(len(checked.series)) if rows is None else rows
         conditioner = conditioner or self.conditioner()
@@ -251,7 +256,14 @@ class Surrogate:
             time, margin = checked.series.time, checked.margin[rows[batch]]
             time = None if time is None else time[rows[batch].numpy()]
             remote = self.remoteness(inputs.windows[:, 0], noise, time)
-            for stretch, parts, doubt in conditioner.stretches(inputs, noise, margin):
+            stretches: Iterator[tuple[slice, Parts, Doubt | None]]
+            if isinstance(conditioner, Follower):
+                depth = torch.from_numpy(checked.depth[checked.places[rows[batch].numpy()]])
+                allowed = noise * margin[:, None]
+                stretches = conditioner.stretches(inputs, allowed, depth, correction, batch.start)
+            else:
+                stretches = conditioner.stretches(inputs, noise, margin)
+            for stretch, parts, doubt in stretches:
                 first, count = batch.start + stretch.start, stretch.stop - stretch.start
                 for chunk in row_chunks(count, self.shape.width * (1 + samples), values):
                     among_all = slice(first + chunk.start, first + chunk.stop)
@@ -261,7 +273,9 @@ class Surrogate:
                         prediction = replace(prediction, coherence=coherence)
                     yield among_all, doubt.added_to(prediction) if doubt else prediction
 
-    def conditioner(self) -> Conditioner:
+    def conditioner(self) -> Conditioner | Follower:
+        if isinstance(self.predictor, SequentialPredictor):
+            return Follower(self.predictor, self.calibrated)
         offsets = torch.tensor(self.offsets) if self.offsets else window_offsets(self.lags - 1)
         return Conditioner(self.predictor, self.windows, offsets)
 

@@ -60,6 +60,8 @@ TAGS = {
     "raster": "flowuq.models.study.raster:Raster",
     "morphing": "flowuq.models.study.morphing:Morphing",
     "study_predictor": "flowuq.models.study.predictor:StudyPredictor",
+    "torus": "flowuq.models.conv.torus:Torus",
+    "conv_predictor": "flowuq.models.conv.predictor:ConvPredictor",
     "envelope": "flowuq.polars.envelope:Envelope",
     "hess_smith": "flowuq.polars.theories:HessSmith",
     "panel_and_boundary_layer": "flowuq.polars.theories:PanelAndBoundaryLayer",

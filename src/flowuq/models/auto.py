@@ -1,15 +1,19 @@
 """`model=auto`: kernel models and networks together, weighted on held-out blocks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor
 
 from flowuq.console import note
 from flowuq.datamodules.problem import FEWEST_EXAMPLES, Problem
 from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit, Model
+from flowuq.models.conv.model import Conv
+from flowuq.models.conv.trial import Trial
 from flowuq.models.linear.gp import GaussianProcess
 from flowuq.models.linear.weighting import Candidate, fit_blend
 from flowuq.models.neural.network import Network
@@ -29,6 +33,8 @@ class Auto(Model):
     network: Network
     symmetric: Symmetric
     interpolation: Interpolation
+    conv: Conv
+    trial: Trial | None
     many_runs: PositiveInt
     alignment_reach: NonNegativeFloat
     network_floor: NonNegativeFloat
@@ -57,6 +63,11 @@ class Auto(Model):
                 return rival
         return min(self.interpolation.fit(problem, trainer), rival, key=score)
 
+    def challenge(
+        self, problem: Problem, trainer: Trainer, error: Callable[[Tensor], float]
+    ) -> Fit | None:
+        return self.trial(self.conv, problem, trainer, error) if self.trial else None
+
     def _regression(self, problem: Problem, trainer: Trainer) -> Fit:
         reduction = reduce(problem, self.kernel.rank, trainer.device)
         candidates = self.kernel.candidates(problem, reduction, trainer.device)
@@ -67,7 +78,7 @@ class Auto(Model):
             return replace(blend(candidates + networks), curves=curves)
 
         if obstacle := self.symmetric.obstacle(problem):
-            if problem.snapshots.symmetries:
+            if problem.snapshots.symmetries and (not self.trial or self.conv.obstacle(problem)):
                 note(f"The declared symmetries go unused, since their model {obstacle}.")
             return with_networks()
         symmetric = self.symmetric.fit(problem, trainer)

@@ -1,14 +1,15 @@
 """What a model is: settings that fit a problem and give a predictor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
+from flowuq.datamodules.observations import Observations
 from flowuq.schema.settings import Settings
 from flowuq.schema.stored import Stored
 from flowuq.uncertainty import calibration
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 Parts = Callable[[slice], Distribution]
 """Gives the distribution of some of a batch's rows."""
+State = TypeVar("State")
 
 
 class Predictor(Stored, ABC):
@@ -57,6 +59,40 @@ class ConditioningPredictor(Predictor, ABC):
         """Readings may be NaN, and have (sensors,) more noise than those of training."""
 
 
+class SequentialPredictor(Predictor, Generic[State], ABC):
+    """Carries a state from step to step, and takes gaps, noise and observations itself."""
+
+    capacity: int
+    """The most observations that it takes in a step, beside the readings."""
+    carries: bool
+    """Whether its state may outlast a window."""
+
+    @abstractmethod
+    def step(
+        self,
+        state: State | None,
+        readings: Tensor,
+        extra_variance: Tensor,
+        observations: Observations | None = None,
+    ) -> State:
+        """From (sensors,) readings, which may be NaN, and observations of standardised targets."""
+
+    @abstractmethod
+    def distribution(self, states: Sequence[State]) -> Distribution:
+        """A row for each state."""
+
+    def played(self, window: Tensor, extra_variance: Tensor, state: Any = None) -> Any:
+        """The state after a `window` of (steps, sensors) readings, newest first."""
+        for readings in window.flip(0):
+            state = self.step(state, readings, extra_variance)
+        return state
+
+    def __call__(self, inputs: Inputs) -> Distribution:
+        exact = inputs.windows.new_zeros(inputs.windows.shape[2])
+        windows = zip(inputs.windows[:, : self.lags], inputs.depth, strict=True)
+        return self.distribution([self.played(own[:depth], exact) for own, depth in windows])
+
+
 def _not_offered(rows: Tensor) -> Distribution:
     raise NotImplementedError("This model leaves its held-out predictions to `cross_validated`.")
 
@@ -70,9 +106,13 @@ def by_block(
         predict(block, problem.held_out_inputs[rows[blocks == block]])
         for block in blocks.unique().tolist()
     ]
-    place = blocks.argsort(stable=True).argsort()
+    return joined(parts)[blocks.argsort(stable=True).argsort()]
+
+
+def joined(parts: Sequence[Distribution]) -> Distribution:
+    """The marginal distributions of all their rows."""
     pieces = ((p.loc, p.scale, p.weights, p.epistemic_share.expand_as(p.std)) for p in parts)
-    loc, scale, weights, share = (torch.cat(each)[place] for each in zip(*pieces, strict=True))
+    loc, scale, weights, share = map(torch.cat, zip(*pieces, strict=True))
     return Distribution(loc, scale, weights, share, parts[0].tails)
 
 
@@ -107,7 +147,15 @@ class Model(Settings, ABC):
     """Modules that fitting it may import, which a sweep imports once for all its jobs."""
     is_prunable: ClassVar[bool] = False
     """Whether its networks' held-out loss foretells its own, so that a search may stop it early."""
+    takes_observations: ClassVar[bool] = False
+    """Whether it has something to learn where there is no fixed sensor and no parameter."""
 
     @abstractmethod
     def fit(self, problem: "Problem", trainer: "Trainer") -> Fit:
         """Fit every row. Raise `FlowUQError`, before any work, if it cannot express the problem."""
+
+    def challenge(
+        self, problem: "Problem", trainer: "Trainer", error: Callable[[Tensor], float]
+    ) -> Fit | None:
+        """A fit that beats the first, whose standardised rms `error` on held-out rows is given."""
+        return None

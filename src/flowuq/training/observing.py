@@ -10,7 +10,7 @@ from flowuq.datamodules.clock import Clock
 from flowuq.datamodules.problem import Problem
 from flowuq.datamodules.times import time_step
 from flowuq.inference.surrogate import Surrogate
-from flowuq.models.base import Fit
+from flowuq.models.base import Fit, SequentialPredictor
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.process.dynamics import fit_common_dynamics
 from flowuq.uncertainty.process.fitting import ProcessPlan
@@ -39,9 +39,9 @@ def with_process(
         inputs = replace(inputs, windows=inputs.windows[:, : fit.predictor.lags])
         return surrogate.calibrated(fit.predictor(inputs))
 
-    process = plan.for_problem(problem)(
-        problem, predicted, blocks if is_held_out else problem.blocks
-    )
+    is_informed = problem.sensors.names or isinstance(fit.predictor, SequentialPredictor)
+    settings = plan.with_sensors if is_informed else plan.without_sensors
+    process = settings(problem, predicted, blocks if is_held_out else problem.blocks)
     if problem.snapshots.probes and problem.examples.asked.diff().median() > 1:
         process = _at_rate_of_readings(process, problem)
     if not is_held_out or problem.examples.steps is not None or series.time is None:

@@ -1,6 +1,7 @@
 """From training snapshots to a calibrated surrogate. No test data comes this way."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 from flowuq.console import note
 from flowuq.datamodules.examples import OutsideTraining, Series
+from flowuq.datamodules.moving import MovingSensors
 from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.problem import Problem, pose
 from flowuq.datamodules.sensors import Sensors
@@ -17,15 +19,19 @@ from flowuq.datamodules.tasks import Task
 from flowuq.datamodules.times import time_step
 from flowuq.inference.results import OutputLayout
 from flowuq.inference.surrogate import Surrogate
-from flowuq.models.base import Fit, Model
+from flowuq.models.base import Fit, Model, SequentialPredictor
 from flowuq.models.climatology import AnyTime, Climatology
+from flowuq.numerics.chunks import row_chunks
 from flowuq.placement.plan import SensorPlan
 from flowuq.schema.settings import Settings
 from flowuq.trainer import Callbacks, Trainer
 from flowuq.training.bands import bounds_of, calibrated
 from flowuq.training.cross_validation import cross_validated
+from flowuq.training.moving import moving_points
 from flowuq.training.observing import with_process
 from flowuq.training.readings import monitor, window_lags, window_model
+from flowuq.uncertainty.censored import Bound
+from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.novelty import Novelty
 from flowuq.uncertainty.process.fitting import ProcessPlan
 from flowuq.uncertainty.settings import CalibrationSettings
@@ -40,12 +46,31 @@ class TrainingResult:
     problem: Problem
     fit: Fit
     seconds: float
+    rehearsal: Surrogate | None = None
+    """Where the error process takes moving points: the same, with one blind to the last block."""
 
     @property
     def held_out_blocks(self) -> torch.Tensor:
         """(rows,): each row's block, or −1 where the model has no held-out prediction."""
         known = self.fit.has_held_out
         return self.problem.blocks if known is None else self.problem.blocks.where(known, -1)
+
+    def held_out(self, rows: torch.Tensor) -> Iterator[tuple[slice, Distribution]]:
+        """Calibrated and standardised. A `rehearsal` needs consecutive rows of the last block."""
+        surrogate, problem = self.surrogate, self.problem
+        chunks = (
+            (chunk, surrogate.calibrated(self.fit.held_out(rows[chunk])))
+            for chunk in row_chunks(len(rows), surrogate.shape.width, 2**19)
+        )
+        if self.rehearsal is None:
+            return chunks
+        return moving_points(problem, self.rehearsal, problem.examples, rows)(chunks)
+
+    def held_out_error(self, rows: torch.Tensor) -> float:
+        """The rms error of the standardised targets."""
+        squares = self.problem.targets.square_errors
+        found = [squares(rows[chunk], each.mean) for chunk, each in self.held_out(rows)]
+        return float(torch.cat(found).nanmean().sqrt())
 
 
 @dataclass(frozen=True)
@@ -70,7 +95,7 @@ class Pipeline(Settings):
         return self.sensors.choose(training, self.noise, self.split, self.seed)
 
     def pose(self, training: Snapshots, sensors: Sensors) -> Problem:
-        return pose(
+        problem = pose(
             training,
             self.task.inputs(sensors),
             self.task.examples(training, sensors),
@@ -81,6 +106,10 @@ class Pipeline(Settings):
             modes=self.task.modes,
             seed=self.seed,
         )
+        if not (count := self.sensors.moving):
+            return problem
+        places = torch.from_numpy(np.flatnonzero(self.sensors.allowed_points(training)))
+        return replace(problem, moving=MovingSensors(count, places))
 
     def train(self, training: Snapshots, sensors: Sensors | None = None) -> TrainingResult:
         start = time.perf_counter()
@@ -88,31 +117,43 @@ class Pipeline(Settings):
         problem = self.pose(training, sensors)
         trainer = self.trainer.with_callbacks(self.callbacks)
         bounds = bounds_of(problem, self.calibration)
-        model = Climatology() if Climatology.is_needed(problem) else self.model
-        fit = cross_validated(model, problem, trainer)
-        if (trainer.callbacks or trainer.arguments) and not fit.curves:
+        has_only_time = Climatology.is_needed(problem) and not self.model.takes_observations
+        fit = cross_validated(Climatology() if has_only_time else self.model, problem, trainer)
+        result = self._completed(sensors, problem, fit, bounds)
+        if better := self.model.challenge(problem, trainer, result.held_out_error):
+            result = self._completed(sensors, problem, better, bounds)
+        if (trainer.callbacks or trainer.arguments) and not result.fit.curves:
             note("No network was validated, so callbacks and Lightning's settings did nothing.")
+        return replace(result, seconds=time.perf_counter() - start)
+
+    def _completed(
+        self, sensors: Sensors, problem: Problem, fit: Fit, bounds: tuple[Bound, ...]
+    ) -> TrainingResult:
+        """With its checks, its calibration and its error process."""
+        if is_sequential := isinstance(fit.predictor, SequentialPredictor):
+            problem = problem.without_future()
         history, future = problem.reach(fit.predictor.lags)
         if future:
             fit = replace(fit, choices=fit.choices | {"history": history, "future": future})
         novelty = (
-            self.task.novelty(problem, fit.predictor.knows_mirror_images)
-            if model is self.model
-            else AnyTime()
+            AnyTime()
+            if Climatology.is_needed(problem)
+            else self.task.novelty(problem, fit.predictor.knows_mirror_images)
         )
         surrogate = replace(
             assemble(problem, fit, novelty), future=self.sensors.future, bounds=bounds
         )
         result = TrainingResult(surrogate, sensors, problem, fit, 0.0)
+        blocks = result.held_out_blocks
         if self.calibrate:
-            parts = problem, fit, result.held_out_blocks, self.calibration
-            surrogate, fit = calibrated(surrogate, *parts)
-            result = replace(result, surrogate=surrogate, fit=fit)
+            surrogate, fit = calibrated(surrogate, problem, fit, blocks, self.calibration)
+        rehearsal = surrogate if problem.moving.count and not is_sequential else None
         if self.process and (self.task.uses_sensors or problem.examples.row_name == "trajectory"):
-            blocks = result.held_out_blocks
-            surrogate = with_process(result.surrogate, self.process, problem, fit, blocks)
-            result = replace(result, surrogate=surrogate)
-        return replace(result, seconds=time.perf_counter() - start)
+            if rehearsal:
+                earlier = blocks.masked_fill(blocks == blocks.max(), -1)
+                rehearsal = with_process(surrogate, self.process, problem, fit, earlier)
+            surrogate = with_process(surrogate, self.process, problem, fit, blocks)
+        return replace(result, surrogate=surrogate, fit=fit, rehearsal=rehearsal)
 
 
 def assemble(problem: Problem, fit: Fit, novelty: OutsideTraining | None = None) -> Surrogate:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from flowuq.datamodules.problem import Problem
-from flowuq.models.base import ConditioningPredictor, Predictor
+from flowuq.models.base import ConditioningPredictor, Predictor, SequentialPredictor
 from flowuq.models.linear.gp import longest_history
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.uncertainty.digits import rounding_variance
@@ -19,13 +19,14 @@ MONITORED_ROWS = 16384
 
 def window_lags(problem: Problem, predictor: Predictor) -> int:
     """Clean readings may need little history. Filling gaps and undoing noise needs more."""
-    if predictor.lags == 1:
-        return 1
+    if predictor.lags == 1 or isinstance(predictor, SequentialPredictor):
+        return predictor.lags
     return max(predictor.lags, min(MOST_LAGS, longest_history(problem)))
 
 
 def window_model(problem: Problem, predictor: Predictor) -> WindowModel | None:
-    if not problem.sensors.names or isinstance(predictor, ConditioningPredictor):
+    needs_none = isinstance(predictor, ConditioningPredictor | SequentialPredictor)
+    if needs_none or not problem.sensors.names:
         return None
     lags, problem = window_lags(problem, predictor), _at_every_sample(problem)
     rows = (problem.depth >= lags).nonzero()[:, 0]

@@ -43,6 +43,8 @@ class Distribution:
     """The POD coefficients that this was expanded from, if any."""
     draw_scores: Callable[[int, torch.Generator], Tensor] | None = None
     """Gives (rows, count, points) draws of Z, from a model that knows their joint distribution."""
+    generate: Callable[[Callable[[int], Tensor]], Tensor] | None = None
+    """Gives the same from a network, which asks for (rows, count, width) normal values by width."""
     coherence: Coherence | None = None
     """How Z hangs together otherwise. Without it, points and rows are independent."""
 
@@ -54,7 +56,7 @@ class Distribution:
         share = 0 * ones if epistemic_share is None else epistemic_share
         return cls(mean[:, None], variance.sqrt().expand_as(mean)[:, None], ones, share)
 
-    def __getitem__(self, rows: slice) -> "Distribution":
+    def __getitem__(self, rows: slice | Tensor) -> "Distribution":
         """The marginal distributions of some rows, without their correlation or coefficients."""
         by_row = self.loc, self.scale, self.weights, self.epistemic_share
         loc, scale, weights, share = (part[rows] for part in by_row)

@@ -1,5 +1,6 @@
 """Whole fields drawn from predictions, coherent in space and from row to row."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import torch
@@ -36,6 +37,9 @@ class Sampler:
             loc, scale = loc[picked], scale[picked]
         if prediction.draw_scores is not None:
             scores = prediction.draw_scores(self.count, self.generator)
+            return prediction.realised(loc.addcmul(scale, scores))
+        if prediction.generate is not None:
+            scores = prediction.generate(partial(self._persistent, "generator", prediction))
             return prediction.realised(loc.addcmul(scale, scores))
         z, tails = self._errors(prediction)
         if (factor := prediction.known_factor) is not None:

@@ -53,6 +53,10 @@ class FoldsDataModule(ProblemDataModule):
         rows = self.training_rows[stratified_indices(len(self.training_rows), MOST_VALIDATION_ROWS)]
         self.validation = self._labelled(rows, *encoder(problem.held_out_inputs[rows]))
 
+    @property
+    def identity(self) -> tuple[Tensor, ...]:
+        return self.validation
+
     def batch(self, rows: Tensor, generator: torch.Generator, share: slice) -> Batch:
         own, lags = rows[share], self.encoder.lags
         if self.fixed is not None:

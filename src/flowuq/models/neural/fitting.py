@@ -5,10 +5,10 @@ import time
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytorch_lightning as pl
 import torch
@@ -20,9 +20,12 @@ from torch.multiprocessing import ProcessExitedException
 from flowuq.console import note, progress
 from flowuq.datamodules.problem import seeded
 from flowuq.errors import FlowUQError
-from flowuq.models.neural.data import FoldsDataModule
-from flowuq.models.neural.module import NetworkModule
 from flowuq.trainer import Trainer, without_banner
+
+if TYPE_CHECKING:
+    from flowuq.models.conv.module import ConvModule, EpisodesDataModule
+    from flowuq.models.neural.data import FoldsDataModule
+    from flowuq.models.neural.module import NetworkModule
 
 IRRELEVANT_WARNINGS = (
     ".*does not have many workers",  # batches are cut from memory
@@ -33,18 +36,25 @@ IRRELEVANT_WARNINGS = (
 )
 
 
-def fit_module(module: NetworkModule, data: FoldsDataModule, settings: Trainer) -> None:
-    """Train, or resume, and leave the module's networks on the CPU with their best weights."""
+def fit_module(
+    module: "NetworkModule | ConvModule",
+    data: "FoldsDataModule | EpisodesDataModule",
+    settings: Trainer,
+    patience: int | None = None,
+    description: str = "Training networks",
+) -> None:
+    """Train, or resume, and leave the module's networks on the CPU with their best weights.
+
+    With `patience`, it stops after that many epochs without a better held-out loss.
+    """
     epochs, callbacks = settings.max_epochs or module.settings.epochs, settings.new_callbacks()
-    stopping = EarlyStopping("val_loss", patience=module.settings.patience, strict=False)
-    if not data.held.any():
-        stopping.patience = epochs
+    stopping = EarlyStopping("val_loss", patience=patience or epochs, strict=False)
     if stopping.state_key not in [each.state_key for each in callbacks]:
         callbacks.append(stopping)
     if settings.arguments.get("enable_checkpointing") and not _any(callbacks, Checkpoint):
         callbacks.append(ModelCheckpoint())
 
-    marks, resumed = _fingerprint(data), None
+    marks, resumed = _fingerprint(data.identity), None
     saves = settings.arguments.get("enable_checkpointing", True)
     if saves and settings.folder and settings.checkpoint_seconds is not None:
         name = f"{zlib.crc32(marks.mul(100).round().long().numpy().data):08x}"
@@ -54,7 +64,7 @@ def fit_module(module: NetworkModule, data: FoldsDataModule, settings: Trainer) 
         if resumed := callbacks[-1].latest():
             note("Resuming from the last checkpoint.")
     has_bar = settings.arguments.get("enable_progress_bar") or _any(callbacks, ProgressBar)
-    callbacks += [] if has_bar else [Progress()]
+    callbacks += [] if has_bar else [Progress(description)]
     callbacks.append(Reproducible(marks, data.problem.seed, is_forked=settings.starts_processes))
 
     trainer = settings.lightning(
@@ -131,13 +141,13 @@ class Reproducible(pl.Callback):
 class Progress(pl.Callback):
     """flowuq's own bar, which moves once an epoch."""
 
-    def __init__(self) -> None:
-        self.shown = ExitStack()
+    def __init__(self, description: str) -> None:
+        self.description, self.shown = description, ExitStack()
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         if trainer.is_global_zero:
             self.done = self.shown.enter_context(
-                progress("Training networks", trainer.max_epochs or 1)
+                progress(self.description, trainer.max_epochs or 1)
             )
 
     def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
@@ -155,12 +165,12 @@ def _any(callbacks: list[pl.Callback], kind: type) -> bool:
     return any(isinstance(each, kind) for each in callbacks)
 
 
-def _fingerprint(data: FoldsDataModule) -> Tensor:
+def _fingerprint(tensors: Iterable[Tensor]) -> Tensor:
     """A few numbers that tell one training's data from another's, but overlook round-off.
 
     A data file may have changed since an interruption, or a POD mode its sign.
     """
-    parts = (each.flatten()[:: 1 + each.numel() // 2**20].nan_to_num() for each in data.validation)
+    parts = (each.flatten()[:: 1 + each.numel() // 2**20].nan_to_num() for each in tensors)
     waves = (x * torch.arange(len(x)).double().square().sin() for x in parts)
     return torch.stack([each.sum() / (1 + len(each)) ** 0.5 for each in waves])
 

@@ -129,7 +129,7 @@ class Network(Model):
         weights = sum(each.numel() for each in networks.parameters())
         with single_threaded(weights * self.batch_size <= SMALL_STEP):
             data = FoldsDataModule(problem, self, encoder, outputs.scaled, folds, full_histories)
-            fit_module(module, data, trainer)
+            fit_module(module, data, trainer, self.patience if data.held.any() else None)
         predictor = NetworkPredictor(
             lags=encoder.lags,
             encoder=encoder,

@@ -94,9 +94,6 @@ class ProcessPlan(Settings):
     with_sensors: ProcessFit
     without_sensors: ProcessFit
 
-    def for_problem(self, problem: Problem) -> ProcessFit:
-        return self.with_sensors if problem.sensors.names else self.without_sensors
-
 
 @dataclass(frozen=True, eq=False)
 class _Fold:

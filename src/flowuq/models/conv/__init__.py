@@ -1,0 +1,1 @@
+"""`model=conv`: a recurrent convolutional network that filters observations on a grid."""
