@@ -192,7 +192,7 @@ def test_a_run_with_moving_sensors_is_repeated_by_predict(tmp_path, flow, train)
     table = pd.read_csv(run / "observations.csv")
     assert (table.groupby("time").size() == 5).all()
     assert len(table.drop_duplicates(["x", "y"])) > 50
-    assert "Yellow dots are this row" in (run / "report.html").read_text()
+    assert "Yellow dots are observations" in (run / "report.html").read_text()
     assert json.loads((run / "details.json").read_text())["observations_per_step"] == 5
 
     out = tmp_path / "field.nc"
