@@ -81,9 +81,10 @@ def filled(node: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, An
     result = {**defaults, **node}
     for key, default in defaults.items():
         own = node.get(key)
-        target = default.get("_target_") if isinstance(default, Mapping) else None
-        if target and isinstance(own, Mapping) and own.get("_target_", target) == target:
-            result[key] = filled(own, default)
+        if isinstance(default, Mapping) and isinstance(own, Mapping):
+            target = default.get("_target_")
+            if own.get("_target_", target) == target:
+                result[key] = filled(own, default)
     return result
 
 

@@ -68,7 +68,7 @@ class Training:
         from flowuq.models.conv.module import ConvModule, EpisodesDataModule
         from flowuq.models.neural.fitting import fit_module
 
-        module = ConvModule(self.network, settings, self.emphasis)
+        module = ConvModule(self.network.requires_grad_().train(), settings, self.emphasis)
         data = EpisodesDataModule(self.episodes, settings.epoch_steps, self.steps)
         fit_module(module, data, trainer, description=description)
         self.network.torus = self.episodes.torus
