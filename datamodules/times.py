@@ -82,6 +82,8 @@ def steps_between(
     a row for the message. From one trajectory to the next counts as 1.
     """
     gaps, dated = intervals(time), is_dated(time)
+    if len(gaps) == 1 and abs(gaps[0] - step) < _JITTER * step:  # a stream's usual case
+        return np.ones(1, dtype=np.int64)
     within = np.ones(len(gaps), dtype=bool) if trajectory is None else np.diff(trajectory) == 0
     counts = np.where(within, whole_steps(gaps, step), 1)
     if (backward := within & (gaps <= 0)).any():

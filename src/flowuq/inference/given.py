@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -38,8 +39,32 @@ def as_series(
         read = read_readings(source, names, step, units)
     else:
         read = Readings(_in_order(readings, names), None)
-    values, known = np.split(read.values, [len(sensors)], axis=1)
-    if np.isnan(known).any():
+    return _series(read, parameters)
+
+
+def plain_row(
+    reading: Mapping[str, Any], sensors: Sequence[str], parameters: Sequence[str]
+) -> Series | None:
+    """Finite numbers under the model's own names, and perhaps a time, need no table to be read."""
+    names = [*sensors, *parameters]
+    values, time = [reading.get(name) for name in names], reading.get("time", 0)
+    is_dated = isinstance(time, np.datetime64 | datetime) and not pd.isna(time)
+    numbers = values if is_dated else [*values, time]
+    if reading.keys() - {*names, "time", "trajectory"} or not all(map(_is_finite, numbers)):
+        return None
+    stamp = pd.Timestamp(time).to_datetime64() if is_dated else float(time)
+    times = np.array([stamp]) if "time" in reading else None
+    return _series(Readings(np.array([values], dtype=float), times), parameters)
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, float | int | np.floating | np.integer) and math.isfinite(value)
+
+
+def _series(read: Readings, parameters: Sequence[str]) -> Series:
+    sensors = read.values.shape[1] - len(parameters)
+    values, known = read.values[:, :sensors], read.values[:, sensors:]
+    if parameters and np.isnan(known).any():
         row, column = np.argwhere(np.isnan(known))[0]
         raise FlowUQError(f"Row {row + 1} has no {parameters[column]}. Fill it in.")
     time = known[:, parameters.index("time")] if "time" in parameters else read.time

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from flowuq.console import note
 from flowuq.datamodules import times
-from flowuq.datamodules.examples import Inputs, Series
+from flowuq.datamodules.examples import Inputs, Scaling, Series
 from flowuq.datamodules.fills import is_code
 from flowuq.datamodules.offsets import entries_before, steps_left
 from flowuq.datamodules.readers import tables
@@ -98,6 +98,9 @@ class History:
         """The last row's, (1,), if it had one."""
         self.is_fresh = True
         self.watch = surrogate.monitor and Watch(surrogate.monitor, self.declared, scaling)
+        self._no_parameters = torch.empty(1, 0, dtype=torch.float64)
+        self._as_declared = torch.tensor(self.declared[None]), torch.ones(1, dtype=torch.float64)
+        """One row's noise and margin, where the checks add nothing."""
 
     def extend(self, series: Series, new_trajectory: bool = False) -> Checked:
         """Check the next rows. Nothing changes if they are refused."""
@@ -106,6 +109,8 @@ class History:
             self.steps, self.depth = self._standardised(tail.readings), tail.depth.numpy()
         moves = self._moves(series, new_trajectory)
         readings = self._standardised(series.readings)
+        if len(moves) == 1 == moves[0] and (checked := self._uneventful(series, readings)):
+            return checked
         steps, depth, new = self._laid_out(readings, moves)
         found = Findings(steps, len(self.steps), self.declared)
         if self.watch:
@@ -124,6 +129,38 @@ class History:
         notes = tuple(self._notes(series, found, places))
         by_row = parameters, *map(torch.from_numpy, (noise, margin, outside))
         return Checked(series, steps, found.dropped_at, depth, places, *by_row, notes, ahead)
+
+    def _uneventful(self, series: Series, readings: np.ndarray) -> Checked | None:
+        """The same for the next step, if it is like those of training, as most of a stream's are.
+
+        Otherwise nothing changes.
+        """
+        surrogate, novelty = self.surrogate, self.surrogate.novelty
+        if not (self.watch and isinstance(novelty, Novelty)) or self.is_fresh:
+            return None
+        (centre, precision), parameters, values = self._usual, self._no_parameters, readings[0]
+        if series.parameters.size:
+            parameters = surrogate.parameter_scaling(series.parameters)
+            values = np.concatenate([values, parameters[0]])
+        apart = values - centre
+        if not apart @ precision @ apart <= novelty.threshold:
+            return None
+        steps = np.concatenate([self.steps, readings])
+        depth = np.concatenate([self.depth, self.depth[-1:] + 1])
+        if not self.watch.lets_pass(steps[-depth[-1] :]):
+            return None
+        is_stuck = self._stuck(readings, self.watch.verdict.is_rounded)
+        kept = slice(-EVIDENCE - self.lags, None)
+        self.steps, self.depth, self.time = steps[kept], depth[kept], series.time
+        by_row = parameters, *self._as_declared, torch.from_numpy(np.atleast_1d(is_stuck))
+        places = np.array([len(steps) - 1])
+        return Checked(series, steps, None, depth, places, *by_row, (), surrogate.ahead)
+
+    @cached_property
+    def _usual(self) -> tuple[np.ndarray, np.ndarray]:
+        novelty = self.surrogate.novelty
+        assert isinstance(novelty, Novelty)
+        return novelty.usual.mean.numpy(), novelty.precision(torch.tensor(self.declared)).numpy()
 
     def _notes(self, series: Series, found: Findings, places: np.ndarray) -> Iterator[str]:
         names = self.surrogate.sensor_names
@@ -159,7 +196,8 @@ class History:
         """
         moves, step = np.ones(len(series), dtype=np.int64), self.surrogate.reading_step
         if series.time is not None and step is not None:
-            moves[1:] = times.whole_steps(times.intervals(series.time), step)
+            if len(series) > 1:
+                moves[1:] = times.whole_steps(times.intervals(series.time), step)
             if self.time is not None and not new_trajectory:
                 moves[:1] = times.steps_between(np.concatenate([self.time, series.time[:1]]), step)
         if series.trajectory is not None:
@@ -179,13 +217,12 @@ class History:
         return np.concatenate([self.steps, new]), np.concatenate([self.depth, depth]), places
 
     def _standardised(self, readings: np.ndarray) -> np.ndarray:
-        """Codes are judged by the training data alone, so that no row depends on later ones."""
+        """With NaN in place of codes."""
         with np.errstate(over="ignore"):
             found = (readings - self.centre) / self.unit
         if not (np.abs(found) > USUAL_READING).any():
             return found
-        reach = USUAL_READING * self.unit
-        if (coded := is_code(readings, self.centre - reach, self.centre + reach)).any():
+        if (coded := are_codes(readings, self.surrogate.reading_scaling)).any():
             code, found[coded] = readings[coded][0], np.nan
             note(f"Readings of {code:g} are unlike any in training, and count as missing.")
         return found.clip(-LARGEST_READING, LARGEST_READING)
@@ -207,6 +244,12 @@ class History:
             digit = last_digit(alone, self.surrogate.reading_scaling)[:, 0]
             stuck[rows] &= (digit**2 < monitor.usual.covariance.diag()[: stuck.shape[1]]).numpy()
         return stuck.any(1)
+
+
+def are_codes(readings: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """Judged by the training data alone, so that no row depends on later ones."""
+    centre, reach = scaling.centre.numpy(), USUAL_READING * scaling.unit.numpy()
+    return is_code(readings, centre - reach, centre + reach)
 
 
 def _later_steps(depth: np.ndarray, most: int) -> np.ndarray:

@@ -93,6 +93,12 @@ class OutputLayout:
             flat.fill_(torch.nan).scatter_(-1, cells, values)
         return out
 
+    def gridded(self, values: Tensor) -> Tensor:
+        """The same as a new tensor, or as a view where no cell is masked."""
+        sizes = *values.shape[:-1], *self.frame.shape
+        is_whole = self.layout.size == self.frame.size
+        return values.reshape(sizes) if is_whole else self.on_grid(values, values.new_empty(sizes))
+
 
 class Results:
     """Collects `mean`, `std`, `lower`, `upper` and the rest, a few rows at a time."""
@@ -187,13 +193,8 @@ class Results:
         rows = {self.shape.row_name: np.arange(self.rows)}
         return dataset.assign_coords(rows | self.coords)
 
-    def only_row(self, like: xr.Dataset | None) -> xr.Dataset:
-        """The results of a single row, without the dimension of rows or its coordinates.
-
-        Copying the coordinates of an earlier such result, `like`, is quicker than building them.
-        """
-        if like is not None:
-            return like.copy(data={name: array[0] for name, array in self.arrays.items()})
+    def only_row(self) -> xr.Dataset:
+        """The results of a single row, without the dimension of rows or its coordinates."""
         row = {name: variable[0] for name, variable in self.variables.items()}
         return xr.Dataset(row, self.shape.coords, self.attrs)
 

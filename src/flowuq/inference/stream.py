@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +15,18 @@ from flowuq.datamodules.examples import Series
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.observations import ObservationsLike
 from flowuq.errors import FlowUQError
-from flowuq.inference.given import NoiseLike
+from flowuq.inference.assimilation import Correction
+from flowuq.inference.given import NoiseLike, plain_row
 from flowuq.inference.history import Checked, History
 from flowuq.inference.observing import Observer, readings_of
 from flowuq.inference.results import Results
+from flowuq.inference.sound_row import Arrays, Replay
+from flowuq.numerics.recording import NotRecordable
 
 if TYPE_CHECKING:
     from flowuq.inference.surrogate import Surrogate
 
+ReadingLike = Mapping[str, Any] | pd.Series | np.ndarray
 KEPT_ROWS = 1024
 
 
@@ -37,43 +42,77 @@ class Stream:
         self.rows: deque[Series] = deque(maxlen=KEPT_ROWS)
         self.observer: Observer | None = None
         self.trajectory: object = None
-        self.last: xr.Dataset | None = None
+        self.time: np.ndarray | None = None
+        """That of the row that came last, (1,), which may have been a late one."""
+        self.like: xr.Dataset | None = None
+        """The first result, whose coordinates are quicker to copy than to build."""
+        self.replay: Replay | None = None
+        with suppress(NotRecordable):
+            self.replay = Replay(surrogate, level)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A replay's arrays share their memory, which a copy's would not."""
+        return vars(self) | {"replay": None}
 
     def __call__(
-        self,
-        reading: Mapping[str, Any] | pd.Series | np.ndarray | None = None,
-        observations: ObservationsLike | None = None,
+        self, reading: ReadingLike | None = None, observations: ObservationsLike | None = None
     ) -> xr.Dataset:
         """The field for one step's reading: values in sensor order, or by name.
 
         Named values may come with `time` and `trajectory`, as in a table of readings.
         `observations` are those of this step, and need no `time`.
         """
-        surrogate, trajectory, row = self.surrogate, self.trajectory, None
-        if isinstance(reading, Mapping | pd.Series):
-            table = pd.DataFrame([reading])
-            row = readings_of(surrogate, table)
-            if row.trajectory is not None:
-                trajectory = table[tables.find_column(table, "trajectory", "The reading")].item()
-        elif reading is not None:
-            row = readings_of(surrogate, np.asarray(reading).reshape(1, -1))
-        is_new, correction = bool(self.rows) and trajectory != self.trajectory, None
+        arrays = self.arrays(reading, observations)
+        assert self.like is not None
+        found = self.like.copy(data=arrays)
+        if self.time is not None:
+            found.coords[self.surrogate.shape.row_name] = self.time[0]
+        return found
+
+    def arrays(
+        self, reading: ReadingLike | None = None, observations: ObservationsLike | None = None
+    ) -> Arrays:
+        """The same as NumPy arrays by name, without coordinates, which is quicker."""
+        (row, trajectory), correction = self._read(reading), None
+        is_new = bool(self.rows) and trajectory != self.trajectory
         if self.observer or observations is not None or row is None:
-            self.observer = self.observer or Observer(surrogate, self.noise, time=self.history.time)
+            self.observer = self.observer or Observer(
+                self.surrogate, self.noise, time=self.history.time
+            )
             row, correction = self.observer.next_step(row, observations, is_new)
         checked = self._checked(row, is_new)
-        self.trajectory = trajectory
+        self.time, self.trajectory = row.time, trajectory
         checked.explain()
+        if self.replay and self.like and not correction and (found := self.replay(checked)):
+            return found
+        return self._predicted(checked, correction)
 
-        results = Results(surrogate.shape, 1, row.time, self.level, 0)
-        for rows, prediction in surrogate.predictions(
+    def _read(self, reading: ReadingLike | None) -> tuple[Series | None, object]:
+        """The row, and the trajectory that it belongs to."""
+        surrogate = self.surrogate
+        if reading is None:
+            return None, self.trajectory
+        if not isinstance(reading, Mapping | pd.Series):
+            return readings_of(surrogate, np.asarray(reading).reshape(1, -1)), self.trajectory
+        named, names = dict(reading.items()), (surrogate.sensor_names, surrogate.parameter_names)
+        if surrogate.takes_readings and (row := plain_row(named, *names)):
+            return row, named.get("trajectory", self.trajectory)
+        row = readings_of(surrogate, table := pd.DataFrame([reading]))
+        if row.trajectory is None:
+            return row, self.trajectory
+        return row, table[tables.find_column(table, "trajectory", "The reading")].item()
+
+    def _predicted(self, checked: Checked, correction: Correction | None) -> Arrays:
+        """As a batch does it, which serves any row."""
+        results = Results(self.surrogate.shape, 1, None, self.level, 0)
+        for rows, prediction in self.surrogate.predictions(
             checked, None, 0, self.conditioner, correction
         ):
             results.add(rows, prediction, checked.outside)
         if correction:
             correction.report()
-        self.last = results.only_row(self.last)
-        return self.last.assign_coords({name: at[0] for name, at in results.coords.items()})
+        self.like = self.like or results.only_row()
+        return {name: array[0] for name, array in results.arrays.items()}
 
     def _checked(self, row: Series, new_trajectory: bool) -> Checked:
         before = self.history.time

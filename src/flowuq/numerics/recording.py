@@ -88,9 +88,9 @@ class Recording:
 
     def __init__(self, function: Function, *inputs: Tensor) -> None:
         self.function, self.inputs = function, [each.clone() for each in inputs]
-        with torch.no_grad():
+        with torch.no_grad(), _recording():
             function(*(each.clone() for each in inputs))  # fills its caches beforehand
-            with _recording(), _Recorder(self.inputs) as recorder:
+            with _Recorder(self.inputs) as recorder:
                 self.outputs = function(*self.inputs)
         self.varying, needed, calls = recorder.varying, _memory(self.outputs), []
         for call in reversed(recorder.calls):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from flowuq.datamodules.offsets import run_lengths
 from flowuq.uncertainty.gaussian import Gaussian
@@ -39,6 +40,11 @@ class Novelty:
         variance = np.full(inputs.shape, self.TOLERANCE)
         variance[:, : readings.shape[1]] += noise_variance.numpy()
         return torch.from_numpy(self.usual.distance(inputs, variance) > self.threshold)
+
+    def precision(self, noise_variance: Tensor) -> Tensor:
+        """The matrix of that distance, for rows without gaps that have this (sensors,) noise."""
+        unread = len(self.usual.mean) - len(noise_variance)
+        return self.usual.precision(functional.pad(noise_variance, (0, unread)) + self.TOLERANCE)
 
     def stuck(self, readings: Tensor) -> Tensor:
         """(rows, sensors) booleans for consecutive readings."""

@@ -1,7 +1,8 @@
 """How far a row is from the training record: in its readings, and in time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -33,15 +34,18 @@ class Neighbours:
         centred = self.readings - self.readings.mean(0)
         return centred.T @ centred / len(centred) + RIDGE * torch.eye(len(self.sensors))
 
-    def _whitened(self, read: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """A matrix that whitens the sensors that were `read`, and the training rows under it."""
+    def _nearest(self, read: Tensor, noise: Tensor) -> Callable[[Tensor], Tensor]:
+        """`distance` for (rows, sensors that were `read`) values with this noise."""
         root = torch.linalg.cholesky((self._covariance + noise.diag())[read][:, read])
         whitening = torch.linalg.solve_triangular(root, torch.eye(len(root)).double(), upper=False)
-        return whitening.T, self.readings[:, read] @ whitening.T
+        whitening = whitening.T / len(root) ** 0.5
+        known = self.readings[:, read] @ whitening
+        return partial(_to_nearest, whitening, (-2 * known.T).contiguous(), known.square().sum(1))
 
     @cached_property
-    def _clean(self) -> tuple[Tensor, Tensor]:
-        return self._whitened(torch.ones_like(self.sensors).bool(), 0 * self.readings[0])
+    def sound(self) -> Callable[[Tensor], Tensor]:
+        """The same where all of `sensors` were read, with no more noise than in training."""
+        return self._nearest(torch.ones_like(self.sensors).bool(), 0 * self.readings[0])
 
     def distance(self, readings: Tensor, noise: Tensor) -> Tensor:
         """(rows,): the squared Mahalanobis distance to the nearest few, for each sensor read.
@@ -54,12 +58,17 @@ class Neighbours:
             for rows, missing in gap_patterns(readings[stretch]):
                 rows, extra, read = rows + stretch.start, noise[stretch.start], ~missing
                 if read.any():
-                    is_clean = read.all() and not extra.any()
-                    whitening, known = self._clean if is_clean else self._whitened(read, extra)
-                    apart = torch.cdist(readings[rows][:, read] @ whitening, known)
-                    nearest = apart.topk(min(NEIGHBOURS, len(known)), largest=False).values
-                    found[rows] = nearest.square().mean(1).float() / read.sum()
+                    is_sound = read.all() and not extra.any()
+                    nearest = self.sound if is_sound else self._nearest(read, extra)
+                    found[rows] = nearest(readings[rows][:, read])
         return found
+
+
+def _to_nearest(whitening: Tensor, slopes: Tensor, squares: Tensor, values: Tensor) -> Tensor:
+    """|x − k|² = |k|² − 2k·x + |x|², of which the last is the same for every training row k."""
+    own = values @ whitening
+    nearest = squares.addmm(own, slopes).topk(min(NEIGHBOURS, len(squares)), largest=False).values
+    return nearest.mean(1).add_(own.square_().sum(1)).float().clamp_(min=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,8 +138,11 @@ class Period:
         """
         if time is None or not times.are_alike(time, self.ends):
             return None
-        share = times.since(time, self.ends[0]) / times.intervals(self.ends)
-        beyond = torch.from_numpy(np.abs(share - 0.5) - 0.5).float()
+        return self.after(torch.from_numpy(times.since(time, self.ends[0])))
+
+    def after(self, elapsed: Tensor) -> Tensor:
+        """The same, from the time since the record began."""
+        beyond = ((elapsed / times.intervals(self.ends)[0] - 0.5).abs() - 0.5).float()
         return beyond.clamp(max=self.longest_horizon).where(beyond > 0, torch.nan)
 
 
@@ -149,3 +161,11 @@ class Remoteness:
         if self.period and (horizon := self.period.horizon(time)) is not None:
             found[:, 1] = horizon
         return found
+
+    def of_sound(self, readings: Tensor, horizon: Tensor) -> Tensor:
+        """The same for readings without gaps or added noise, with no branch on their values."""
+        factor = torch.ones(len(readings))
+        if unfamiliarity := self.unfamiliarity:
+            neighbours = unfamiliarity.neighbours
+            factor = unfamiliarity.factor(neighbours.sound(readings[:, neighbours.sensors]))
+        return torch.stack([factor, horizon], 1)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -24,6 +25,7 @@ DROWNED = 0.15
 """With this noise variance on most sensors, the rate may be wrong, which no one sensor explains."""
 ECHO_LAGS = 4
 NEVER = 2**62
+_POWERS = np.arange(3.0).reshape(1, 3, 1)
 
 
 class Findings:
@@ -99,6 +101,30 @@ class Watch:
                 reach = 2
             self._record(found, done := ends[: max(1, quiet)], record)
             step, self.seen = step + len(done), self.seen + len(done)
+
+    def lets_pass(self, steps: np.ndarray) -> bool:
+        """Take the last of a run's `steps` in a few calls, if `scan` would find nothing there."""
+        monitor = self.monitor
+        if self.verdict.noise is not self.declared or len(steps) < monitor.lags:
+            return False
+        window, (weights, bias, least, most) = steps[: -monitor.lags - 1 : -1], self._uneventful
+        new = window.ravel() @ weights + bias
+        terms = np.concatenate([self.terms[1:], new**_POWERS])
+        totals = terms.sum(0)
+        if not (((least <= totals) & (totals <= most)).all() and abs(new).max() <= monitor.outlier):
+            return False
+        if monitor.orbit and monitor.orbit.is_left(window[None], self.declared.mean())[0]:
+            return False
+        self.terms, self.spikes, self.age, self.seen = terms, 0, self.age + 1, self.seen + 1
+        return True
+
+    @cached_property
+    def _uneventful(self) -> tuple[np.ndarray, ...]:
+        """From a whole window to its residuals, and the range of the sum of `SPAN` `_terms`."""
+        usual, (squares, sums) = self.monitor.usual, self.limits(self.declared)[:, SPAN]
+        weights = self.monitor.weights(torch.tensor(self.declared), usual.mean.isnan())
+        most = np.stack([np.full_like(sums, SPAN), np.sqrt(sums), squares])
+        return weights, -usual.mean.numpy() @ weights, most * [[1], [-1], [0]], most
 
     def _record(self, found: Findings, steps: np.ndarray, record: "_Record") -> None:
         verdict, first = self.verdict, int(steps[0]) - found.start
