@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-lowest lint install benchmark
+# $(call pip,VENV,ARGUMENTS) installs in silence, and shows what pip said only if it fails.
+pip = @echo "Installing into $(1), which can take a few minutes. pip's output is in $(1)/pip.log."; \
+	$(1)/bin/pip install $(2) > $(1)/pip.log 2>&1 || { tail -n 40 $(1)/pip.log >&2; exit 1; }
+
+.PHONY: run test test-lowest lint docs install benchmark
 
 run: .venv/run.stamp
 	$(BIN)/python train.py $(ARGS)
@@ -17,7 +21,7 @@ test-lowest:
 	sed -n '/^dependencies/,/^dev =/p' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' \
 		| sed 's/>=/==/' | grep -vE '^($(NEWER))==' > .venv-lowest/pins.txt
 	grep -E '^($(NEWER))==' constraints.txt >> .venv-lowest/pins.txt || true
-	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/pins.txt --editable '.[dev]'
+	$(call pip,.venv-lowest,--constraint .venv-lowest/pins.txt --editable '.[dev]')
 	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/dev.stamp
@@ -25,6 +29,10 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/docs.stamp
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/site
+	cp build/site/README.html build/site/index.html
 
 install: .venv/dev.stamp
 
@@ -34,17 +42,21 @@ benchmark: .venv-peers/stamp
 
 .venv-peers/stamp: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --constraint constraints.txt --editable . --requirement benchmarks/requirements.txt
-	.venv-peers/bin/pip install --quiet --no-deps pyshred==1.1.0 pysindy==1.7.5
-	touch $@
+	$(call pip,.venv-peers,--constraint constraints.txt --editable . --requirement benchmarks/requirements.txt)
+	$(call pip,.venv-peers,--no-deps pyshred==1.1.0 pysindy==1.7.5)
+	@touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/run.stamp: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
-	touch $@
+	$(call pip,.venv,--constraint constraints.txt --editable .)
+	@touch $@
 
 .venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	touch $@ .venv/run.stamp
+	$(call pip,.venv,--constraint constraints.txt --editable '.[dev]')
+	@touch $@ .venv/run.stamp
+
+.venv/docs.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(call pip,.venv,--constraint constraints.txt --editable '.[docs]')
+	@touch $@ .venv/run.stamp

@@ -1,4 +1,4 @@
-"""Published data to benchmark on, found through FLOWUQ_REFERENCE_DATA (see docs/benchmarks.md)."""
+"""Published data to benchmark on, found through FLOWUQ_REFERENCE_DATA (see docs/validation.md)."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ class Case:
     def overrides(self, placed: bool = False) -> list[str]:
         """As train.py takes them. With `placed`, flowuq chooses the sensors."""
         if not (root := os.environ.get("FLOWUQ_REFERENCE_DATA")):
-            sys.exit("Set FLOWUQ_REFERENCE_DATA to the folder that docs/benchmarks.md describes.")
+            sys.exit("Set FLOWUQ_REFERENCE_DATA to the folder that docs/validation.md describes.")
         folder = Path(root) / self.folder
         return [
             "dataset=file",

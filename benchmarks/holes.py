@@ -1,4 +1,4 @@
-"""`flowuq fill` beside DINEOF and interpolation in time (docs/holes.md).
+"""`flowuq fill` beside DINEOF and interpolation in time (docs/validation.md).
 
 python benchmarks/holes.py [accuracy] [scale]
 """

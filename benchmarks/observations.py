@@ -1,4 +1,4 @@
-"""Observations at fresh random places, beside optimal interpolation (docs/observations.md).
+"""Observations at fresh random places, beside optimal interpolation (docs/validation.md).
 
 python benchmarks/observations.py [moving] [density] [buoy] [scale]
 """

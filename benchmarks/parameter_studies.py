@@ -1,4 +1,4 @@
-"""Parameter studies beside SciPy's thin-plate RBFInterpolator: docs/parameter-studies.md."""
+"""Parameter studies beside SciPy's thin-plate RBFInterpolator: docs/validation.md."""
 
 import os
 import time

@@ -1,4 +1,4 @@
-"""Later readings and fast probes, beside multi-time-delay linear estimation (docs/probes.md).
+"""Later readings and fast probes, beside multi-time-delay linear estimation (docs/validation.md).
 
 python benchmarks/probes.py [jet] [scale]
 """

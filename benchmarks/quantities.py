@@ -1,4 +1,4 @@
-"""Coverage of derived quantities, spectra of samples, and speed: the figures in docs/quantities.md.
+"""Coverage of derived quantities, spectra of samples, and speed: the figures in docs/validation.md.
 
 python benchmarks/quantities.py [coverage] [speed]
 """

@@ -127,7 +127,9 @@ def airfoil(random: np.random.Generator) -> None:
     polars = flowuq.polar(["NACA0012", "NACA2412", "NACA4415"], re=5e5, alpha=range(-4, 11))
     polars["cl"] = 0.94 * polars["cl"] + random.normal(0, 0.005, len(polars))
     polars["cd"] *= random.normal(1.1, 0.02, len(polars))
-    polars[["airfoil", "alpha", "cl", "cd"]].round(5).assign(re=5e5).to_csv("polars.csv", index=False)
+    polars[["airfoil", "alpha", "cl", "cd"]].round(5).assign(re=5e5).to_csv(
+        "polars.csv", index=False
+    )
 
 
 JOBS = {job.__name__: job for job in (wake, piv, ocean, holes, study, airfoil, network)}

@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ def blocks(page, language):
 def test_the_python_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    for code in blocks("docs/python-api.md", "python") + blocks("docs/error-bars.md", "python"):
+    for code in blocks("docs/python-api.md", "python"):
         exec(code, names)
     xr.testing.assert_allclose(names["field"]["mean"], names["flow"][150:], atol=1e-3)
     for code in blocks("docs/quantities.md", "python"):
@@ -52,22 +53,6 @@ def test_the_python_examples(tmp_path, monkeypatch):
     exec(blocks("docs/observations.md", "python")[0], names)
     assert abs(names["field"]["mean"] - names["flow"]).max() < 0.01
     assert abs(names["latest"]["mean"] - names["flow"][-1]).max() < 1e-3
-
-
-def test_the_parameter_study_example():
-    names = {}
-    exec(blocks("docs/parameter-studies.md", "python")[0], names)
-    assert abs(names["field"]["mean"][0] - np.tanh((names["x"] - 0.54) / 0.01)).max() < 0.1
-
-
-def test_the_commands_from_placing_to_predicting(tmp_path, monkeypatch, make_flow, read_at):
-    monkeypatch.chdir(tmp_path)
-    flow = make_flow(80)
-    flow[:60].to_netcdf("flow.nc")
-    for line in blocks("docs/sensors.md", "sh")[0].splitlines():
-        main(shlex.split(line)[1:])
-        read_at(flow[60:], pd.read_csv("sensors.csv")).to_csv("readings.csv")
-    assert (xr.load_dataset("field.nc")["mean"] - flow[60:]).std() < 0.01
 
 
 def commands(page):
@@ -104,9 +89,6 @@ def users_files(tmp_path, monkeypatch, make_flow):
     flow = make_flow(40).fillna(10)
     for name in ("flow.nc", "wave.nc"):
         flow.to_netcdf(name)
-    flow[:5].to_netcdf("cases.nc")
-    for name in ("cases.csv", "new.csv"):
-        pd.DataFrame({"mach": np.linspace(0.7, 0.9, 5)}).to_csv(name, index=False)
     Path("piv").mkdir()
     for step, frame in enumerate(flow.drop_vars("time")):
         xr.Dataset({"U": frame, "V": frame**2}).to_dataframe().to_csv(f"piv/frame{step}.csv")
@@ -115,8 +97,6 @@ def users_files(tmp_path, monkeypatch, make_flow):
         flow[:3, 4, 4].to_dataframe().to_csv(name)
     (flow[0] > 10).to_netcdf("masks.nc")
     Path("points.csv").write_text("x,y\n1.5,0.1\n")
-    flow[::2].where(np.random.default_rng(0).random(flow[::2].shape) > 0.1).to_netcdf("piv.nc")
-    flow[:, 4, [3, 9]].to_pandas().set_axis(["a", "b"], axis=1).to_csv("probes.csv")
     np.savetxt("wing.dat", naca_coordinates("4412"))
     polars = pd.read_csv(PAPER_TABLE)
     polars[polars["airfoil"].isin(polars["airfoil"].unique()[::25])].to_csv(
@@ -157,10 +137,25 @@ def test_links_lead_somewhere():
         titles = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
         return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md", *ROOT.glob("docs/guides/*.md")]:
         for file, anchor in re.findall(
             r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
         ):
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name}: {file}"
             assert not anchor or anchor in anchors(target), f"{page.name}: {file}#{anchor}"
+
+
+def test_the_readme_quotes_only_figures_that_the_manual_has():
+    readme, *others = (page.read_text(encoding="utf-8") for page in PAGES)
+    figure = r"\d+\.\d[\de-]*\b"
+    quoted = re.findall(figure, readme.split("## How well it does")[1].split("\n## ")[0])
+    tables = [line for page in others for line in page.splitlines() if line.startswith("|")]
+    assert len(quoted) > 20
+    assert set(quoted) <= set(re.findall(figure, "\n".join(tables)))
+
+
+def test_the_version_is_the_same_everywhere():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert f"\nversion: {version}\n" in (ROOT / "CITATION.cff").read_text()
+    assert f"\n## {version}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
