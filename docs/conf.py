@@ -1,4 +1,4 @@
-"""Sphinx's settings for `make docs`. The site has the repository's layout, so links work in both."""
+"""Sphinx's settings for `make docs`. The site keeps the repository's layout and links."""
 
 import re
 from importlib.metadata import version as version_of

@@ -66,7 +66,7 @@ def ocean(random: np.random.Generator) -> None:
     """Daily sea temperature with eddies and seasons, and then 60 days seen only by two ships."""
     days = pd.date_range("2021-01-01", periods=1000)
     lat, lon = np.linspace(30, 41.75, CELLS), np.linspace(-70, -58.25, CELLS)
-    seasons = 3 * np.cos(2 * np.pi * (days.dayofyear.to_numpy() - 235) / 365.25)
+    seasons = 3 * np.cos(2 * np.pi * (days.day_of_year.to_numpy() - 235) / 365.25)
     water = 24 - 0.6 * (lat[:, None] - 30) + seasons[:, None, None] + turbulence()[::3].sum(1)
     sea = xr.DataArray(water, {"time": days, "lat": lat, "lon": lon}, name="sst")
     land = sea.lat - 38 > 0.9 * (sea.lon + 70) + 0.4 * np.sin(3 * sea.lon)

@@ -25,7 +25,7 @@ def read(
 ) -> xr.Dataset:
     """The fields in a file, folder or glob, as training would see them.
 
-    Each is over (time, *space), and NaN where it is masked or missing. Runs follow each other
+    Each is over time and space, and NaN where it is masked or missing. Runs follow each other
     along time, where a `trajectory` coordinate tells them apart. The keywords are the keys of
     `dataset=file`. Without `variable`, every field is read.
     """

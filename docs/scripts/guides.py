@@ -68,6 +68,7 @@ def followed(page: str, names: dict[str, Any], command: Command = flowuq) -> str
                 exec(code, names)
         # In a terminal, these lines are progress bars that vanish.
         output = re.sub(r".* \.\.\.\n", "", printed.getvalue()).replace(f"{Path.cwd()}/", "")
+        output = re.sub(r"(train_seconds +)\S+", r"\1…", output)
         return f"{block}\n```text\n{output}```\n" if shown else block
 
     return STEP.sub(step, page)

@@ -50,18 +50,30 @@ def fit(
     seed: int = 0,
     overrides: Sequence[str] = (),
 ) -> Surrogate:
-    """Train on all of `data`, a field over time and space.
+    """Train a model on all of `data`.
 
-    `sensors` is a table or CSV file with a column for each coordinate, or how many to place,
-    10 by default; with 0, the model predicts from observations alone.
-    `parameters` has a row for each of the `trajectories`, or else for each snapshot as a steady
-    case. The model predicts from them alone, unless `sensors` are given too.
-    A result uses at most `future` later steps.
-    `readings` is what the sensors really recorded, indexed by time. If it is faster than `data`,
-    the model works at its rate.
-    `model` is a name, or an object such as `make_model` gives. `noise` is the sensors' standard
-    deviation in the data's units, one for all or by name. `overrides` are settings as `train.py`
-    takes them, such as "task=forecast".
+    Args:
+        data: A field over time and space, as a `DataArray`, a `Dataset` or an array.
+        sensors: A table or CSV file with a column for each coordinate, or how many sensors to
+            place, 10 by default. With 0, the model predicts from observations alone.
+        parameters: A table with a row for each of the `trajectories`, or else for each snapshot
+            as a steady case. The model predicts from them alone, unless `sensors` are given too.
+        model: A name in conf/model, an object from `make_model`, or a `Model` of your own.
+        noise: The sensors' standard deviation in the data's units, one for all or by name.
+        history: The most past readings that the model may use.
+        future: The most later steps that a result may use, 0 by default.
+        readings: What the sensors really recorded, indexed by time. If that is faster than
+            `data`, the model works at its rate.
+        time_dim: The name or number of the time axis, if the data leaves it open.
+        coords: The coordinates or axes of space, if the data leaves them open.
+        trajectories: The name or number of the axis that counts separate runs.
+        missing: The code or codes of missing values, or "none". By default they are found.
+        symmetries: What maps a solution to another, such as `{"shifts": ["x"]}`.
+        bounds: The field's floor and ceiling, such as `(0, None)`. By default they are found.
+        weights: Whether points count by their "area", or alike as "points".
+        seed: One seed gives one result on one machine.
+        overrides: Settings as `train.py` takes them, such as "task=forecast", which win over the
+            keywords. Those for reading, testing or logging are refused.
     """
     if sensors is None:
         sensors = 10 if parameters is None else 0
@@ -91,7 +103,10 @@ def fit(
 
 
 def make_model(name: str, **settings: Any) -> Model:
-    """The model `name` of conf/model with some settings changed: `make_model("pnn", epochs=5)`."""
+    """The model `name` of conf/model with some settings changed, to give to `fit`.
+
+    For example, `make_model("pnn", epochs=5)` or `make_model("auto", kernel={"rank": 40})`.
+    """
     return config.component("model", name, **settings)
 
 
@@ -131,7 +146,14 @@ def place_sensors(
 ) -> pd.DataFrame:
     """A table of `count` sensors, the kept ones first and the rest in order of choice.
 
-    `allowed` has the shape of one snapshot and is true where sensors may go.
+    Args:
+        method: "greedy", "qr", "uncertainty" or "random".
+        keep: A table or CSV file of sensors that are already installed.
+        allowed: True where new sensors may go, in the shape of one snapshot.
+        min_distance: From any other sensor, in the coordinates' units, or degrees on a globe.
+        noise: The sensors' standard deviation, which steers "greedy" to stronger signals.
+
+    The other arguments are those of `fit`.
     """
     snapshots = _declared(_snapshots(data, time_dim, trajectories, missing, coords), None, weights)
     layout = snapshots.layout

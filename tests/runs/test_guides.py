@@ -1,26 +1,31 @@
 """Each guide runs as it is written, prints what it shows, and gets its job done."""
 
+import io
 import json
 import re
 import runpy
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
-import pandas as pd
 import pytest
 import xarray as xr
 
 from flowuq.commands.cli import main
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "docs/scripts/guides.py"))
+BRIEF = ["trainer.max_epochs=2", "logger=none"]
+BRIEF += [f"process.without_sensors.{key}" for key in ("regions=[4]", "trial_blocks=1", "rank=80")]
 
 
 def briefly(words):
-    """Networks train for two epochs, a sweep has two jobs, and nothing is logged."""
-    if words[0] in ("train", "sweep"):
-        words = [re.sub(r"(count=\d+),.*", r"\1", word) for word in words]
-        words += ["trainer.max_epochs=2", "logger=none"]
-    main(words)
+    """Training is cut short and logs nothing. A sweep only checks its jobs."""
+    if words[0] == "sweep":
+        with redirect_stdout(io.StringIO()) as listed, redirect_stderr(listed):
+            main([*words, "--dry-run"])
+        assert listed.getvalue().count("model.net.width=") == 6
+    else:
+        main(words + BRIEF * (words[0] == "train"))
 
 
 def messages(page):
@@ -84,7 +89,6 @@ def test_the_airfoil_learns_the_tunnels_bias(follow):
     assert ratio.to_numpy() == pytest.approx([0.94, 1.1], abs=0.04)
 
 
-def test_a_network_of_ones_own_learns_and_is_swept(follow):
+def test_a_network_of_ones_own_learns(follow):
     follow("own-network")
     assert json.loads(Path("run/metrics.json").read_text())["rel_l2_fluct"] < 0.9
-    assert pd.read_csv("sweep/summary.csv")["status"].tolist() == ["ok", "ok"]

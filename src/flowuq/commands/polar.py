@@ -72,7 +72,8 @@ def run(options: argparse.Namespace) -> None:
     if options.out:
         with POLAR.writing(options.out) as draft:
             write_table(draft, table, "%.7g")
-        print(f"Wrote {len(table)} cases{_reference(table)} to {options.out}")
+        cases = f"{len(table)} case{'s' * (len(table) != 1)}"
+        print(f"Wrote {cases}{_reference(table)} to {options.out}")
     else:
         print(as_csv(table, "%.5g"), end="")
     if options.plot:

@@ -52,7 +52,8 @@ def run(options: argparse.Namespace) -> None:
     model = load(options.model)
     if out:
         field = _predict(model, options, out, options.samples, options.cf)
-        print(f"Wrote {len(field['outside_training'])} rows to {out}")
+        rows = len(field["outside_training"])
+        print(f"Wrote {rows} row{'s' * (rows != 1)} to {out}")
     if plot:
         _draw(model, options)
         print(f"Drew {plot}")

@@ -36,4 +36,4 @@ def run(options: argparse.Namespace) -> None:
     )
     QUANTITY_TABLE.check(options.out)
     write_table(options.out, table)
-    print(f"Wrote {len(table)} rows to {options.out}")
+    print(f"Wrote {len(table)} row{'s' * (len(table) != 1)} to {options.out}")

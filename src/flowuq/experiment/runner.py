@@ -76,8 +76,9 @@ def show(folder: Path, metrics: dict[str, float]) -> None:
 
     if not metrics:
         return
-    for name, value in headline(metrics).items():
-        print(f"  {name:<17} {value:.4g}")
+    shown = headline(metrics)
+    for name, value in shown.items():
+        print(f"  {name:<{max(map(len, shown))}}  {value:.4g}")
     report = folder / "report.html"
     print(f"Report: {report}" if report.exists() else f"Results: {folder}")
 
