@@ -11,7 +11,7 @@ from flowuq.datamodules import times
 from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.offsets import run_lengths
 from flowuq.errors import FlowUQError
-from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.chunks import column_chunks
 from flowuq.numerics.pod import Decomposition, decompose
 from flowuq.numerics.threads import single_threaded
 
@@ -167,7 +167,7 @@ class Frames:
         """`variable` is (points,): the index in `names` of each column's variable."""
         rows, points = values.shape
         centre, square, count = (torch.empty(points, dtype=torch.float64) for _ in range(3))
-        for chunk in row_chunks(points, rows, max(2**19, 512 * rows)):
+        for chunk in column_chunks(rows, points, 2**19):
             block = torch.tensor(values[:, chunk], dtype=torch.float64)
             centre[chunk], count[chunk] = block.mean(0), rows
             if centre[chunk].isnan().any():

@@ -1,7 +1,7 @@
 """The training data as models get it: standardised, with held-out blocks and a noise model."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from flowuq.datamodules.split import Split, some_rows
 from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.pod import decompose
+from flowuq.numerics.rows import KEPT_ROWS, ByRow, by_row
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.numerics.threads import single_threaded
 
@@ -93,7 +94,7 @@ class Problem:
             self.examples.asked + len(before),
         )
 
-    @property
+    @cached_property
     def depth(self) -> Tensor:
         """(rows,): the longest window that each row can fill."""
         _, depth, _, asked = self._series
@@ -147,9 +148,24 @@ class Problem:
         return Inputs(clean.windows + noise, clean.depth, clean.parameters).cut(clean.depth)
 
     @cached_property
-    def held_out_inputs(self) -> Inputs:
-        """Every row under one fixed draw of noise: what held-out predictions start from."""
-        return self.inputs(self.lags, generator=self.generator("held out"))
+    def held_out_inputs(self) -> ByRow[Inputs]:
+        """`held_out_inputs[rows]` is what held-out predictions of those rows start from."""
+        return by_row(partial(self.held_out_windows, self.lags), len(self.blocks))
+
+    def held_out_windows(self, lags: int, rows: Tensor | None = None) -> Inputs:
+        """Windows of `lags` readings, under one fixed draw of training noise."""
+        clean = self.inputs(lags, rows)
+        if not self.noise_std.any():
+            return clean
+        rows = torch.arange(len(clean)) if rows is None else rows
+        noise = self._held_out_noise[rows % KEPT_ROWS, :lags]
+        return replace(clean, windows=clean.windows + noise).cut(clean.depth)
+
+    @cached_property
+    def _held_out_noise(self) -> Tensor:
+        """A long record goes through it many times."""
+        shape = min(len(self.blocks), KEPT_ROWS), self.lags, len(self.noise_std)
+        return self.noise_std * self.noise.draw(shape, self.generator("held out"))
 
     def generator(self, purpose: str) -> torch.Generator:
         return seeded(self.seed, purpose)

@@ -8,6 +8,7 @@ import xarray as xr
 
 import flowuq
 from flowuq.datamodules.backcast import lead_in
+from flowuq.numerics.rows import KEPT_ROWS
 
 
 def error(model, readings, truth):
@@ -118,3 +119,24 @@ def test_a_drift_that_no_sensor_sees_is_followed(make_flow, sensor_table, read_a
     # The drifting edge averages 11.5 in training, ends it at 13, and goes on to 14.
     assert 12.3 < field["mean"][:, -1].mean() < 13.5
     assert (field["upper"] > flow[300:])[:, -1].mean() > 0.95
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.5])
+def test_a_record_too_long_for_tables_reaches_the_least_possible_error(noise):
+    """White noise is carried past a sensor, whose own noise leaves noise / √(1 + noise²)."""
+    rng, rows = np.random.default_rng(0), KEPT_ROWS + 500
+    values = np.lib.stride_tricks.sliding_window_view(rng.normal(size=rows + 2004), 5)[:, ::-1]
+    flow = xr.DataArray(values, {"time": np.arange(len(values)), "x": np.arange(5.0)})
+    settings = ["model.centres=32", "noise.scale=absolute", "process=null"]
+    model = flowuq.fit(
+        flow[:rows],
+        pd.DataFrame({"x": [1]}),
+        model="gp",
+        history=3,
+        noise=noise,
+        overrides=settings,
+    )
+    field = model.predict(pd.DataFrame({"s0": values[rows:, 1] + rng.normal(0, noise, 2000)}))
+    least = [1, *4 * [noise / np.hypot(1, noise)]]
+    np.testing.assert_allclose((field["mean"] - values[rows:])[3:].std("time"), least, atol=0.04)
+    np.testing.assert_allclose(field["std"][3:].mean("time"), least, atol=0.06)

@@ -16,11 +16,12 @@ from flowuq.datamodules.sensors import Sensors
 from flowuq.models.climatology import Climatology, ClimatologyPredictor
 from flowuq.models.linear.gappy_pod import GappyPOD
 from flowuq.models.reduced import reduce
+from flowuq.numerics.sampling import stratified_indices
 from flowuq.trainer import Trainer
 
 MEAN, CLIMATOLOGY = "training mean", "climatology"
 RIDGES = torch.logspace(-8, 1, 10, dtype=torch.float64)
-LINEAR_RANK = 128
+LINEAR_RANK, LINEAR_ROWS = 128, 8192
 
 Baseline = Callable[[Series], Tensor]
 """Gives the standardised targets of each row from that row alone."""
@@ -76,8 +77,9 @@ def _present(problem: Problem, series: Series) -> Inputs:
 
 def _linear_estimate(problem: Problem, trainer: Trainer) -> Baseline:
     """Linear stochastic estimation: ridge regression of POD coefficients on the present inputs."""
-    asked, reduction = problem.examples.asked, reduce(problem, LINEAR_RANK, trainer.device)
-    clean, values = problem.readings[asked], reduction.coefficients.flatten(1)
+    some = stratified_indices(len(problem.blocks), LINEAR_ROWS)
+    asked, reduction = problem.examples.asked[some], reduce(problem, LINEAR_RANK, trainer.device)
+    clean, values = problem.readings[asked], reduction[some]
     noise = problem.noise_std * problem.noise.draw(clean.shape, problem.generator("baseline"))
     parameters = problem.parameter_scaling(problem.examples.series.parameters)[asked]
     inputs = torch.cat([clean + noise, parameters], 1)
@@ -90,10 +92,10 @@ def _linear_estimate(problem: Problem, trainer: Trainer) -> Baseline:
         return axes @ (along / (variances + RIDGES[:, None] * rows.sum())[..., None])
 
     errors = [
-        (inputs[held] @ ridge_path(fitted) - values[held]).square().sum((1, 2))
-        for fitted, held in zip(problem.fitted, problem.held, strict=True)
+        (inputs[held] @ ridge_path(fitted)).sub_(values[held]).square_().sum((1, 2))
+        for fitted, held in zip(problem.fitted[:, some], problem.held[:, some], strict=True)
     ]
-    weights = ridge_path(problem.blocks >= 0)[torch.stack(errors).sum(0).argmin()]
+    weights = ridge_path(some >= 0)[torch.stack(errors).sum(0).argmin()]
 
     def estimate(series: Series) -> Tensor:
         coefficients = ((_present(problem, series).flat(1) - centre) @ weights).float()

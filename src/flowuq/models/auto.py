@@ -15,12 +15,13 @@ from flowuq.models.base import Fit, Model
 from flowuq.models.conv.model import Conv
 from flowuq.models.conv.trial import Trial
 from flowuq.models.linear.gp import GaussianProcess
-from flowuq.models.linear.weighting import Candidate, fit_blend
+from flowuq.models.linear.weighting import Candidate, fit_blend, relative_errors
 from flowuq.models.neural.network import Network
 from flowuq.models.neural.predictor import NetworkExpert
 from flowuq.models.reduced import Reduction, reduce
 from flowuq.models.study.model import Interpolation
 from flowuq.models.symmetry.model import Symmetric
+from flowuq.numerics.rows import by_row
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.trainer import Trainer
 
@@ -92,10 +93,9 @@ class Auto(Model):
         self, problem: Problem, trainer: Trainer, reduction: Reduction, kernels: list[Candidate]
     ) -> tuple[list[Candidate], dict[str, list[float]]]:
         """One more candidate with its losses by epoch, unless the kernel models leave no room."""
-        truth = reduction.coefficients.flatten(1)
-        rows = problem.depth >= max(candidate.expert.lags for candidate in kernels)
-        errors = torch.stack([(each.held_out - truth)[rows].norm() for each in kernels])
-        if errors.min() < self.network_floor * truth[rows].norm():
+        longest = max(candidate.expert.lags for candidate in kernels)
+        errors = torch.tensor(relative_errors(problem, reduction, kernels, longest))
+        if errors.min() < self.network_floor:
             return [], {}
         network = replace(
             self.network,
@@ -105,7 +105,7 @@ class Auto(Model):
         )
         trained = network.fit_folds(problem, trainer, full_histories=True)
         expert = NetworkExpert(trained.predictor.lags, replace(trained.predictor, basis=None))
-        held_out = trained.held_out(torch.arange(len(truth))).mean.double()
+        held_out = by_row(lambda rows: trained.held_out(rows).mean.double(), len(problem.blocks))
         return [Candidate("networks", expert, held_out)], trained.curves
 
 

@@ -79,7 +79,7 @@ class Climatology(Model):
         return not problem.sensors.names and problem.examples.parameter_names in ((), (DATE,))
 
     def fit(self, problem: Problem, trainer: Trainer) -> Fit:
-        inputs, targets = problem.held_out_inputs, problem.targets
+        inputs, targets = problem.inputs(1), problem.targets
         calendar, choices = _chosen_calendar(problem)
         terms = calendar(inputs.parameters)
         everything = torch.ones(1, len(terms), dtype=torch.bool)
@@ -113,7 +113,7 @@ def _solvers(terms: Tensor, fitted: Tensor) -> Tensor:
 
 
 def _chosen_calendar(problem: Problem) -> tuple[Calendar, dict[str, int | bool]]:
-    dates = problem.held_out_inputs.parameters
+    dates = problem.inputs(1).parameters
     if not dates.shape[1] or dates.min() == dates.max():
         return Calendar(), {}
     frames, days = problem.targets.frames, float(problem.parameter_scaling.unit)

@@ -56,10 +56,14 @@ class Reduction:
     def rank(self) -> int:
         return len(self.pod.modes)
 
-    @cached_property
+    def __getitem__(self, rows: Tensor | slice) -> Tensor:
+        """(rows, steps × rank) coefficients, in float64."""
+        return self.pod.coefficients[self.index[rows]].flatten(1).double()
+
+    @property
     def coefficients(self) -> Tensor:
-        """(rows, steps, rank), in float64."""
-        return self.pod.coefficients.double()[self.index]
+        """(rows, steps × rank), of every row, in float32."""
+        return self.pod.coefficients[self.index].flatten(1)
 
     def basis(self, rank: int | None = None) -> Basis:
         pod = self.pod.truncated(rank or self.rank)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.chunks import column_chunks, row_chunks
 
 OVERSAMPLING = 16
 POWER_ITERATIONS = 3
@@ -25,7 +25,7 @@ class Matrix(Protocol):
 
 def _column_blocks(matrix: Matrix) -> Iterator[tuple[slice, Tensor]]:
     rows, columns = matrix.shape
-    for chunk in row_chunks(columns, rows, max(2**21, 512 * rows)):
+    for chunk in column_chunks(rows, columns, 2**21):
         yield chunk, matrix[:, chunk]
 
 
@@ -49,8 +49,9 @@ def leading_modes(matrix: Matrix, rank: int, device: str = "cpu", precise: bool 
     def blocks() -> Iterator[Tensor]:
         return (block.to(device, dtype) for _, block in _column_blocks(matrix))
 
-    if cheap and covariance_cost < min(snapshots_cost, randomised_cost):
-        tall = (matrix[chunk, :].to(device, dtype) for chunk in row_chunks(rows, columns))
+    if covariance_cost < min(snapshots_cost, randomised_cost):
+        chunks = row_chunks(rows, columns, 2**21)
+        tall = (matrix[chunk, :].to(device, torch.float64) for chunk in chunks)
         _, axes = _resolved(sum(block.T @ block for block in tall), rank, 1e-13)
         return axes.to("cpu", given) if len(axes) else torch.eye(1, columns, dtype=given)
 

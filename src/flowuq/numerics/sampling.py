@@ -16,6 +16,12 @@ def stratified_indices(count: int, most: int) -> Tensor:
     return edges[:-1] + (within * edges.diff()).long()
 
 
+def stratified_rows(allowed: Tensor, most: int) -> Tensor:
+    """At most `most` of the indices at which a (rows,) boolean is true, spread over them."""
+    rows = allowed.nonzero()[:, 0]
+    return rows[stratified_indices(len(rows), most)]
+
+
 def weighted_indices(weights: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """At most `most` rising indices, spread by (count,) `weights`, and what each stands for."""
     if len(weights) <= most:

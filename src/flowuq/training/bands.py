@@ -57,7 +57,7 @@ def calibrated(
         and len(rows) > 1
         and not isinstance(fit.predictor, ConditioningPredictor)
     ):
-        readings, later = problem.held_out_inputs.windows[:, 0], rows >= start
+        readings, later = problem.held_out_windows(1).windows[:, 0], rows >= start
         unfamiliarity, factor = Unfamiliarity.fit(
             readings, problem.blocks, rows[later], sizes[later], settings.distance_share
         )

@@ -8,7 +8,7 @@ import torch
 from flowuq.datamodules.problem import Problem
 from flowuq.models.base import ConditioningPredictor, Predictor, SequentialPredictor
 from flowuq.models.linear.gp import longest_history
-from flowuq.numerics.sampling import stratified_indices
+from flowuq.numerics.sampling import stratified_rows
 from flowuq.uncertainty.digits import rounding_variance
 from flowuq.uncertainty.gaussian import MOST_ROWS
 from flowuq.uncertainty.monitor import MOST_LAGS, Monitor, monitored_lags
@@ -29,8 +29,7 @@ def window_model(problem: Problem, predictor: Predictor) -> WindowModel | None:
     if needs_none or not problem.sensors.names:
         return None
     lags, problem = window_lags(problem, predictor), _at_every_sample(problem)
-    rows = (problem.depth >= lags).nonzero()[:, 0]
-    rows = rows[stratified_indices(len(rows), MOST_ROWS)]
+    rows = stratified_rows(problem.depth >= lags, MOST_ROWS)
     return WindowModel.fit(problem.inputs(lags, rows, problem.generator("windows")))
 
 

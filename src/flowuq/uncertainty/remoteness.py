@@ -105,7 +105,7 @@ class Unfamiliarity:
         for block in blocks.unique():
             others = Neighbours(sensors, readings[kept[blocks[kept] != block]][:, sensors])
             held = (blocks == block).nonzero()[:, 0]
-            for chunk in row_chunks(len(held), MOST_ROWS):
+            for chunk in row_chunks(len(held), MOST_ROWS, 2**20):
                 own = readings[held[chunk]]
                 distance[held[chunk]] = others.distance(own, torch.zeros_like(own))
         usual, least = float(distance[rows].mean()) + 1e-12, float(distance[rows].quantile(0.25))

@@ -103,7 +103,7 @@ class Training:
     def _played(self, predictor: ConvPredictor, rows: Tensor) -> Iterator[State]:
         """The state at each of the rising `rows`, watched as the test data will be."""
         problem, episodes = self.problem, self.episodes
-        readings = problem.held_out_inputs.windows[:, 0]
+        readings = problem.held_out_windows(1).windows[:, 0]
         exact, generator = readings.new_zeros(readings.shape[1]), problem.generator("held places")
 
         def stepped(state: State | None, row: int) -> State:

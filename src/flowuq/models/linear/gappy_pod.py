@@ -12,7 +12,8 @@ from flowuq.models.base import Fit, Model
 from flowuq.models.linear.experts import LinearExpert
 from flowuq.models.linear.weighting import Blending, Candidate, fit_blend
 from flowuq.models.reduced import Reduction, reduce
-from flowuq.numerics.sampling import stratified_indices
+from flowuq.numerics.rows import KEPT_ROWS, by_row
+from flowuq.numerics.sampling import stratified_rows
 from flowuq.trainer import Trainer
 
 MOST_SCORED_ROWS = 512
@@ -45,7 +46,8 @@ class GappyPOD(Model):
         expert, rank = self.least_squares(problem, trainer)
         # Errors on the training rows shape the bands. They flatter, as the basis has seen those
         # rows, so the bands' size is left to the framework's cross-validation.
-        candidate = Candidate("least squares", expert, expert(problem.held_out_inputs))
+        fitted = by_row(lambda rows: expert(problem.held_out_windows(1, rows)), len(problem.blocks))
+        candidate = Candidate("least squares", expert, fitted)
         blend = fit_blend(problem, reduce(problem, rank, trainer.device), [candidate], AS_IT_IS)
         return Fit(blend.predictor, choices={"rank": rank})
 
@@ -58,7 +60,7 @@ class GappyPOD(Model):
         rank = problem.modes or self.rank
         if rank is None:
             most = min(len(columns), self.max_rank)
-            values = problem.held_out_inputs.windows[:, 0] * gain + offset
+            values = problem.held_out_windows(1).windows[:, 0] * gain + offset
             rank = _best_rank(problem, reduce(problem, 2 * most + 16, trainer.device), values, most)
         inverse = _inverse(reduce(problem, rank, trainer.device).pod.modes[:, columns].double())
         unread = inverse.new_zeros(len(problem.examples.parameter_names), inverse.shape[1])
@@ -75,13 +77,16 @@ def _best_rank(problem: Problem, wide: Reduction, values: Tensor, most: int) -> 
 
     Each block gets a POD of the other blocks, found cheaply within the span of a `wide` POD.
     """
-    truth, at_sensors = wide.coefficients[:, 0], wide.pod.modes[:, problem.sensors.columns].double()
+    at_sensors = wide.pod.modes[:, problem.sensors.columns].double()
     errors = torch.zeros(min(most, wide.rank))
     for fitted, held in zip(problem.fitted, problem.held, strict=True):
-        rows = held.nonzero()[stratified_indices(int(held.sum()), MOST_SCORED_ROWS), 0]
-        centre = truth[fitted].mean(0)
-        modes = torch.linalg.eigh(truth[fitted].T.cov().view(wide.rank, -1)).eigenvectors.T.flip(0)
-        measured, wanted = values[rows] - centre @ at_sensors, truth[rows] - centre
+        rows, others = (
+            stratified_rows(held, MOST_SCORED_ROWS),
+            wide[stratified_rows(fitted, KEPT_ROWS)],
+        )
+        centre = others.mean(0)
+        modes = torch.linalg.eigh(others.T.cov().view(wide.rank, -1)).eigenvectors.T.flip(0)
+        measured, wanted = values[rows] - centre @ at_sensors, wide[rows] - centre
         for rank in range(1, len(errors) + 1):
             estimate = measured @ _inverse(modes[:rank] @ at_sensors) @ modes[:rank]
             errors[rank - 1] += (estimate - wanted).square().sum()

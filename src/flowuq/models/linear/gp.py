@@ -11,7 +11,7 @@ from flowuq.models.base import Fit, Model
 from flowuq.models.linear.kalman import kalman_candidates
 from flowuq.models.linear.regional import MOST_FEATURES, regional_candidate
 from flowuq.models.linear.ridge import ridge_candidates
-from flowuq.models.linear.weighting import Blending, Candidate, fit_blend
+from flowuq.models.linear.weighting import Blending, Candidate, fit_blend, relative_errors
 from flowuq.models.reduced import Reduction, reduce
 from flowuq.trainer import Trainer
 
@@ -42,7 +42,6 @@ class GaussianProcess(Model):
     def candidates(self, problem: Problem, reduction: Reduction, device: str) -> list[Candidate]:
         longest = longest_history(problem)
         ladder = sorted({1, *(lags for lags in self.windows if 1.4 * lags < longest), longest})
-        truth, rows = reduction.coefficients.flatten(1), problem.depth >= longest
         found: list[Candidate] = []
         widths, best = self.widths, math.inf
 
@@ -51,7 +50,7 @@ class GaussianProcess(Model):
             settings = (widths, self.centres, self.recency, device)
             new = list(ridge_candidates(problem, reduction, lags, fades, *settings))
             found.extend(new)
-            return [float((candidate.held_out - truth)[rows].norm()) for candidate in new]
+            return relative_errors(problem, reduction, new, longest)
 
         with progress("Fitting kernel models", len(ladder)) as done:
             for count, lags in enumerate(ladder, 1):

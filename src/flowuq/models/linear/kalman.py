@@ -6,6 +6,7 @@ expert learns that from the fields and uses the sensors only to correct its stat
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,10 +14,14 @@ from torch.nn.functional import pad
 
 from flowuq.datamodules.problem import Problem
 from flowuq.models.linear.experts import LinearExpert
-from flowuq.models.linear.weighting import Candidate
+from flowuq.models.linear.weighting import Candidate, from_other_blocks
 from flowuq.models.reduced import Reduction
+from flowuq.numerics.rows import ByRow
+from flowuq.numerics.sampling import stratified_indices, stratified_rows
 
 RICCATI_ITERATIONS = 15
+# It is short records that need the filter. In long ones, regression learns the same taps.
+MOST_ROWS = 8192
 
 
 def kalman_candidates(
@@ -26,40 +31,45 @@ def kalman_candidates(
 
     With later readings it is the smoother. There is none unless snapshots come at every step.
     """
-    coefficients, asked = reduction.coefficients[:, 0], problem.examples.asked
+    asked = problem.examples.asked
     follows = (asked.diff() == 1) & (problem.examples.series.depth[asked[1:]] > 1)
     if not follows.any():
         return
-    modes = min(modes, reduction.rank)
-    readings = problem.inputs(1).windows[:, 0]
-    unit = coefficients.var(0).sum().sqrt()
-    # The sensors are part of the state, so that each may carry structure that the modes lack.
+    modes, present = min(modes, reduction.rank), problem.inputs(1)
+    readings, unread = present.windows[:, 0], (0, 0, 0, present.parameters.shape[1])
+    unit = reduction[stratified_indices(len(asked), MOST_ROWS)].var(0).sum().sqrt()
     sensor_unit = 3 * readings.shape[1] ** 0.5
-    state = torch.cat([coefficients[:, :modes] / unit, readings / sensor_unit], 1)
     noise = (problem.noise_std.square() + 1e-3) / sensor_unit**2
-    inputs = problem.held_out_inputs
 
-    def experts(rows: Tensor, ridge: float) -> list[LinearExpert]:
-        pairs = (rows[1:] & rows[:-1] & follows).nonzero()[:, 0] + 1
-        centre, mean = state[rows].mean(0), coefficients[rows].mean(0)
-        steady = SteadyFilter.fit(state[pairs - 1] - centre, state[pairs] - centre, noise, ridge)
-        by_future, found = steady.taps(*problem.reach(ladder[-1])), []
-        for lags in ladder:
-            future = problem.reach(lags)[1]
-            taps = by_future[future][future - problem.offsets[:lags], :, :modes]
-            weights = pad(taps * unit / sensor_unit, (0, reduction.rank - modes))
-            bias = mean - readings[rows].mean(0) @ weights.sum(0)
-            unread = (0, 0, 0, inputs.parameters.shape[1])
-            found.append(LinearExpert(lags, pad(weights.flatten(0, 1), unread), bias))
-        return found
+    def state(rows: Tensor) -> Tensor:
+        """The sensors are part of it, so that each may carry structure that the modes lack."""
+        return torch.cat([reduction[rows][:, :modes] / unit, readings[rows] / sensor_unit], 1)
 
-    for ridge in ridges:
-        held_out = coefficients.new_empty(len(ladder), *coefficients.shape)
-        for fitted, held in zip(problem.fitted, problem.held, strict=True):
-            some = inputs[held]
-            held_out[:, held] = torch.stack([expert(some) for expert in experts(fitted, ridge)])
-        for expert, predictions in zip(experts(asked >= 0, ridge), held_out, strict=True):
-            yield Candidate(f"Kalman filter with ridge {ridge:g}", expert, predictions)
+    def experts(fitted: Tensor) -> Iterator[tuple[float, LinearExpert]]:
+        rows = stratified_rows(fitted, MOST_ROWS)
+        centre, mean, level = (
+            each.mean(0) for each in (state(rows), reduction[rows], readings[rows])
+        )
+        pairs = stratified_rows(fitted[1:] & fitted[:-1] & follows, MOST_ROWS)
+        before, after = state(pairs) - centre, state(pairs + 1) - centre
+        for ridge in ridges:
+            steady = SteadyFilter.fit(before, after, noise, ridge)
+            by_future = steady.taps(*problem.reach(ladder[-1]))
+            for lags in ladder:
+                future = problem.reach(lags)[1]
+                taps = by_future[future][future - problem.offsets[:lags], :, :modes]
+                weights = pad(taps * unit / sensor_unit, (0, reduction.rank - modes))
+                bias = mean - level @ weights.sum(0)
+                yield ridge, LinearExpert(lags, pad(weights.flatten(0, 1), unread), bias)
+
+    def held_out(folds: list[LinearExpert]) -> ByRow[Tensor]:
+        windows = partial(problem.held_out_windows, folds[0].lags)
+        return from_other_blocks(problem, lambda block, rows: folds[block](windows(rows)))
+
+    fits = [list(experts(fitted)) for fitted in (asked >= 0, *problem.fitted)]
+    for (ridge, expert), *folds in zip(*fits, strict=True):
+        predictions = held_out([each for _, each in folds])
+        yield Candidate(f"Kalman filter with ridge {ridge:g}", expert, predictions)
 
 
 @dataclass(frozen=True, eq=False)

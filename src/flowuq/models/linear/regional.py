@@ -10,11 +10,12 @@ from torch import Tensor
 from flowuq.datamodules.geometry import balanced_places
 from flowuq.datamodules.problem import Problem
 from flowuq.models.linear.experts import LinearExpert, fading
-from flowuq.models.linear.weighting import Candidate
+from flowuq.models.linear.weighting import Candidate, from_other_blocks
 from flowuq.models.reduced import Reduction
 from flowuq.numerics.partition import compact_groups
+from flowuq.numerics.sampling import stratified_rows
 
-MOST_FEATURES = 384
+MOST_FEATURES, MOST_ROWS = 384, 16384
 RIDGES = torch.tensor([0.003, 0.01, 0.03, 0.1]).double()
 """Per row, for features whose variances sum to one."""
 # Over n rows, chance alone gives a squared correlation of 1 / n. These are in that unit.
@@ -25,14 +26,11 @@ def regional_candidate(
     problem: Problem, reduction: Reduction, lags: int, regions: int
 ) -> Candidate:
     """For a problem of one frame a row, with the best ridge on the held-out blocks."""
-    inputs, truth, usable = (
-        problem.held_out_inputs,
-        reduction.coefficients[:, 0],
-        problem.depth >= lags,
-    )
+    rows = stratified_rows(problem.depth >= lags, MOST_ROWS)
+    inputs, truth = problem.held_out_windows(lags, rows), reduction[rows]
     sensors = inputs.windows.shape[2]
     stretch = fading(lags, sensors, inputs.parameters.shape[1])
-    stretch /= (inputs.flat(lags)[usable] * stretch).var(0).sum().sqrt().clamp(min=1e-6)
+    stretch /= (inputs.flat(lags) * stretch).var(0).sum().sqrt().clamp(min=1e-6)
     features = inputs.flat(lags) * stretch
     # Each parameter counts as one more sensor.
     source = torch.cat(
@@ -42,20 +40,24 @@ def regional_candidate(
     parts = (reduction.pod.modes[:, group].double() for group in groups)
     overlaps = torch.stack([part @ part.T for part in parts])
 
-    def fit(rows: Tensor, ridges: Tensor) -> tuple[Tensor, Tensor]:
-        x, y = features[rows], truth[rows]
-        weights = _weights(x - x.mean(0), y - y.mean(0), source, overlaps, ridges)
-        return weights, y.mean(0) - x.mean(0) @ weights
+    def fit(some: Tensor, ridges: Tensor) -> list[LinearExpert]:
+        x, y = features[some], truth[some]
+        path = _weights(x - x.mean(0), y - y.mean(0), source, overlaps, ridges)
+        return [LinearExpert(lags, stretch[:, None] * w, y.mean(0) - x.mean(0) @ w) for w in path]
 
-    held_out = truth.new_zeros(len(RIDGES), *truth.shape)
-    for fitted, held in zip(problem.fitted, problem.held, strict=True):
-        if (fitted & usable).any():
-            weights, bias = fit(fitted & usable, RIDGES)
-            held_out[:, held] = features[held] @ weights + bias[:, None]
-    best = int((held_out - truth)[:, usable].square().sum((1, 2)).argmin())
-    weights, bias = fit(usable, RIDGES[best, None])
-    expert = LinearExpert(lags, stretch[:, None] * weights[0], bias[0])
-    return Candidate("regional linear", expert, held_out[best])
+    # A block that holds every usable row has nothing to learn from, and predicts the mean.
+    mean = LinearExpert(lags, truth.new_zeros(len(stretch), reduction.rank), 0 * truth[0])
+    fitted, held = problem.fitted[:, rows], problem.held[:, rows]
+    folds = [fit(some, RIDGES) if some.any() else [mean] * len(RIDGES) for some in fitted]
+    errors = [
+        [(expert(inputs[own]) - truth[own]).square().sum() for expert in path]
+        for path, own in zip(folds, held, strict=True)
+    ]
+    best = int(torch.tensor(errors).sum(0).argmin())
+    held_out = from_other_blocks(
+        problem, lambda block, some: folds[block][best](problem.held_out_windows(lags, some))
+    )
+    return Candidate("regional linear", fit(rows >= 0, RIDGES[best, None])[0], held_out)
 
 
 def _weights(x: Tensor, y: Tensor, source: Tensor, overlaps: Tensor, ridges: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Linear and Gaussian-kernel ridge regression, with the ridge chosen on held-out blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -8,13 +8,18 @@ from torch import Tensor
 
 from flowuq.datamodules.problem import Problem
 from flowuq.models.linear.experts import KernelExpert, LinearExpert, fading, square_distances
-from flowuq.models.linear.weighting import Candidate, bands
+from flowuq.models.linear.weighting import Candidate, bands, from_other_blocks
 from flowuq.models.reduced import Reduction
-from flowuq.numerics.sampling import stratified_indices
+from flowuq.numerics.rows import KEPT_ROWS, ByRow, by_row
+from flowuq.numerics.sampling import stratified_indices, stratified_rows
+from flowuq.uncertainty.gaussian import alike
 
 MOST_FEATURES = 256
 NOISY_ROWS = 4000
 MOST_SCORED_ROWS = 512
+# At 512 rows a feature, any more could take only about 0.1% off the error.
+MOST_FITTED_ROWS = 512 * MOST_FEATURES
+ROWS_AT_ONCE = 1024
 RIDGES = torch.cat(
     [torch.logspace(-12, -6, 4), torch.logspace(-5, 0, 11), torch.tensor([1e3])]
 ).double()
@@ -22,69 +27,120 @@ RIDGES = torch.cat(
 
 
 @dataclass(frozen=True, eq=False)
+class Features:
+    """What a regression sees of each row."""
+
+    held: ByRow[Tensor]
+    """(rows of the problem, width), under the noise of held-out predictions."""
+    drawn: ByRow[Tensor] | None
+    """(`rows`, draws, width), under other draws of noise. None if there is no noise."""
+    rows: Tensor
+    """Those that are fitted."""
+    count: int
+    """How many the problem has."""
+
+    def fitted(self, some: Tensor) -> Tensor:
+        """(some of `rows`, draws, width)."""
+        return self.held[self.rows[some]][:, None] if self.drawn is None else self.drawn[some]
+
+    def mapped(self, function: Callable[[Tensor], Tensor]) -> "Features":
+        """`function` takes (rows, width) to (rows, another width), and may overwrite them."""
+
+        def drawn(some: Tensor) -> Tensor:
+            return function(self.fitted(some).flatten(0, 1)).unflatten(0, (len(some), -1))
+
+        return Features(
+            by_row(lambda rows: function(self.held[rows]), self.count),
+            None if self.drawn is None else by_row(drawn, len(self.rows)),
+            self.rows,
+            self.count,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class RidgePath:
+    """The solutions for all ridges, along the principal axes of the features."""
+
+    x: Tensor
+    y: Tensor
+    """The means of the features and of the targets."""
+    variances: Tensor
+    axes: Tensor
+    cross: Tensor
+
+    @classmethod
+    def of(cls, parts: list[list[Tensor]]) -> "RidgePath":
+        """From the weighted sums of 1, x, y, xxᵀ and xyᵀ over some sets of rows."""
+        count, *sums = (sum(each[1:], each[0]) for each in zip(*parts, strict=True))
+        x, y, xx, xy = (total / count for total in sums)
+        variances, axes = torch.linalg.eigh(xx - x.outer(x))
+        return cls(x, y, variances.clamp(min=0), axes, axes.T @ (xy - x.outer(y)))
+
+    def square_errors(self, features: Tensor, truth: Tensor) -> Tensor:
+        """(ridges, rows, outputs)."""
+        ridges = RIDGES.to(features.device)[:, None, None]
+        turned = (features - self.x) @ self.axes / (self.variances + ridges)
+        return (turned @ self.cross).add_(self.y - truth).square_()
+
+    def solution(self, ridge: Tensor) -> tuple[Tensor, Tensor]:
+        """Weights and bias, with an (outputs,) ridge."""
+        weights = self.axes @ (self.cross / (self.variances[:, None] + ridge))
+        return weights, self.y - self.x @ weights
+
+
+@dataclass(frozen=True, eq=False)
 class Regression:
-    """One length of history: the rows that have it, under several draws of noise."""
+    """Of a problem's POD coefficients on any features."""
 
     problem: Problem
-    rows: Tensor
-    weights: Tensor
-    """(rows,): how much each row counts."""
-    truth: Tensor
-    band: Tensor
+    reduction: Reduction
+    recency: float
+    device: str
 
-    def solve(self, features: Tensor, held_features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Weights, bias, and the held-out prediction of every row of the problem.
+    def solve(self, features: Features) -> tuple[Tensor, Tensor, ByRow[Tensor]]:
+        """Weights, bias, and the held-out prediction of any row of the problem."""
+        problem, rows = self.problem, features.rows
+        fitted, held = problem.fitted[:, rows], problem.held[:, rows]
+        # Rows that the same blocks may learn from are summed once, for all those blocks.
+        groups = [torch.from_numpy(group) for group in alike(fitted.T.numpy())]
+        sums = [self._sums(features, group) for group in groups]
+        band = bands(problem.targets.steps, self.reduction.rank).to(self.device)
+        errors, paths = sums[0][0].new_zeros(len(RIDGES), len(band)), {}
+        for block, (kept, out) in enumerate(zip(fitted, held, strict=True)):
+            if out.any() and kept.any():
+                own = [each for each, group in zip(sums, groups, strict=True) if kept[group[0]]]
+                paths[block] = RidgePath.of(own)
+                scored = rows[stratified_rows(out, MOST_SCORED_ROWS)]
+                weights, truth = self._weighted_truth(scored)
+                errors += weights @ paths[block].square_errors(features.held[scored], truth)
+        by_band = errors.new_zeros(len(RIDGES), int(band.max()) + 1).index_add_(1, band, errors)
+        ridge = RIDGES.to(self.device)[by_band.argmin(0)][band]
+        folds = {block: path.solution(ridge) for block, path in paths.items()}
 
-        `features` is (draws, rows, width), and `held_features` (rows, width).
-        """
-        device = features.device
-        truth, band = self.truth.to(device), self.band.to(device)
-        ridges, weights = RIDGES.to(device), self.weights.to(device)
-        fitted, held = (
-            mask[:, self.rows].to(device) for mask in (self.problem.fitted, self.problem.held)
-        )
-        average = features.mean(0)
+        def predict(block: int, rows: Tensor) -> Tensor:
+            if block not in folds:
+                return torch.zeros(len(rows), len(band), dtype=torch.float64)
+            weights, bias = folds[block]
+            return bias.addmm(features.held[rows], weights).cpu()
 
-        def moments(rows: Tensor) -> list[Tensor]:
-            w, x, y = weights[rows, None], average[rows], truth[rows]
-            each = (features[:, rows] * w.sqrt()).flatten(0, 1)
-            return [
-                w.sum(),
-                (w * x).sum(0),
-                (w * y).sum(0),
-                each.T @ each / len(features),
-                (w * x).T @ y,
-            ]
+        weights, bias = RidgePath.of(sums).solution(ridge)
+        return weights, bias.cpu(), from_other_blocks(problem, predict)
 
-        def spectrum(sums: list[Tensor]) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-            x, y, xx, xy = (total / sums[0] for total in sums[1:])
-            variances, axes = torch.linalg.eigh(xx - x.outer(x))
-            return x, y, variances.clamp(min=0), axes, axes.T @ (xy - x.outer(y))
+    def _weighted_truth(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """How much each row counts, and its coefficients."""
+        age = (1 - rows.double() / len(self.problem.blocks)) * self.problem.in_time
+        return (-self.recency * age).exp().to(self.device), self.reduction[rows].to(self.device)
 
-        whole = moments(torch.ones_like(weights, dtype=torch.bool))
-        errors, folds = truth.new_zeros(len(ridges), truth.shape[1]), []
-        for kept, out in zip(fitted, held, strict=True):
-            if not (out.any() and kept.any()):
-                continue
-            x, y, variances, axes, cross = spectrum(
-                [a - b for a, b in zip(whole, moments(~kept), strict=True)]
-            )
-            turned = (held_features[out] - x) @ axes
-            scored = stratified_indices(len(turned), MOST_SCORED_ROWS)
-            predicted = (turned[scored] / (variances + ridges[:, None, None])) @ cross
-            errors += weights[out][scored] @ (predicted + (y - truth[out][scored])).square_()
-            folds.append((out, turned, y, variances, cross))
-        by_band = errors.new_zeros(len(ridges), int(band.max()) + 1).index_add_(1, band, errors)
-        ridge = ridges[by_band.argmin(0)][band]
-
-        predictions = torch.zeros_like(truth)
-        for out, turned, y, variances, cross in folds:
-            predictions[out] = turned @ (cross / (variances[:, None] + ridge)) + y
-        held_out = torch.zeros(len(self.problem.blocks), truth.shape[1], dtype=torch.float64)
-        held_out[self.rows] = predictions.cpu()
-        x, y, variances, axes, cross = spectrum(whole)
-        solution = axes @ (cross / (variances[:, None] + ridge))
-        return solution, (y - x @ solution).cpu(), held_out
+    def _sums(self, features: Features, some: Tensor) -> list[Tensor]:
+        """The weighted sums of 1, x, y, xxᵀ and xyᵀ over some of the features' `rows`."""
+        totals: list[Tensor] = []
+        for part in some.split(ROWS_AT_ONCE):
+            drawn, (w, y) = features.fitted(part), self._weighted_truth(features.rows[part])
+            x = drawn.mean(1)
+            each = (drawn * (w / drawn.shape[1]).sqrt()[:, None, None]).flatten(0, 1)
+            sums = [w.sum(), w @ x, w @ y, each.T @ each, (w[:, None] * x).T @ y]
+            totals = [a.add_(b) for a, b in zip(totals, sums, strict=True)] if totals else sums
+        return totals
 
 
 def ridge_candidates(
@@ -102,49 +158,52 @@ def ridge_candidates(
     Kernels are expanded about at most `most_centres` training windows (Nyström), so the cost is
     linear in the rows. With sensor noise, each row is fitted under many draws of it.
     """
-    rows = (problem.depth >= lags).nonzero()[:, 0]
-    age = 1 - rows.double() / len(problem.depth)
-    regression = Regression(
-        problem,
-        rows,
-        (-recency * age).exp() if problem.in_time else torch.ones_like(age),
-        reduction.coefficients.flatten(1)[rows],
-        bands(problem.targets.steps, reduction.rank),
-    )
-    clean = problem.inputs(lags, rows)
-    draws = max(1, min(32, NOISY_ROWS // len(rows))) if problem.noise_std.any() else 1
-    noisy = problem.inputs(lags, rows.repeat(draws), problem.generator(f"ridge {lags}")).flat(lags)
+    regression, windows = Regression(problem, reduction, recency, device), _windows(problem, lags)
+    rows = windows.rows
+    clean = problem.inputs(lags, rows[stratified_indices(len(rows), most_centres)])
     stretch = fading(lags, clean.windows.shape[2], clean.parameters.shape[1], fades)
-    stretch /= (noisy * stretch).var(0).sum().sqrt().clamp(min=1e-6)
-    noisy = (noisy * stretch).to(device)
-    checked = (problem.held_out_inputs[rows].flat(lags) * stretch).to(device)
-    centres = (clean.flat(lags)[stratified_indices(len(rows), most_centres)] * stretch).to(device)
+    spread = windows.fitted(stratified_indices(len(rows), KEPT_ROWS)).flatten(0, 1).var(0)
+    stretch /= (spread @ stretch.square()).sqrt().clamp(min=1e-6)
+    stretched = windows.mapped(lambda x: x.mul_(stretch).to(device))
+    centres = (clean.flat(lags) * stretch).to(device)
     label = "" if fades else "evenly weighted "
-    is_clean = not problem.noise_std.any()
 
-    def fit(train: Tensor, held: Tensor, projection: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        features = (train @ projection).unflatten(0, (draws, -1))
-        solution, bias, held_out = regression.solve(
-            features, features[0] if is_clean else held @ projection
-        )
-        return (projection @ solution).cpu(), bias, held_out
-
-    if noisy.shape[1] <= MOST_FEATURES:
-        projection = torch.eye(noisy.shape[1], dtype=noisy.dtype, device=device)
+    if len(stretch) <= MOST_FEATURES:
+        weights, bias, held_out = regression.solve(stretched)
     else:
         projection = centres.T @ _feature_map(centres @ centres.T)
-    weights, bias, held_out = fit(noisy, checked, projection)
-    yield Candidate(
-        f"{label}linear", LinearExpert(lags, stretch[:, None] * weights, bias), held_out
-    )
+        weights, bias, held_out = regression.solve(stretched.mapped(lambda x: x @ projection))
+        weights = projection @ weights
+    linear = LinearExpert(lags, stretch[:, None] * weights.cpu(), bias)
+    yield Candidate(f"{label}linear", linear, held_out)
 
-    among, train = square_distances(centres, centres), square_distances(noisy, centres)
-    held = train if is_clean else square_distances(checked, centres)
-    for width in widths:
-        kernels = [(distances / -width).exp_() for distances in (train, held, among)]
-        weights, bias, held_out = fit(kernels[0], kernels[1], _feature_map(kernels[2]))
-        expert = KernelExpert(lags, stretch / width**0.5, centres.cpu() / width**0.5, weights, bias)
-        yield Candidate(f"{label}kernel of width {width:g}", expert, held_out)
+    among = square_distances(centres, centres)
+    distances = stretched.mapped(lambda x: square_distances(x, centres))
+
+    def kernel(width: float) -> Candidate:
+        mapping = _feature_map((among / -width).exp_())
+        features = distances.mapped(lambda squares: squares.div_(-width).exp_() @ mapping)
+        weights, bias, held_out = regression.solve(features)
+        scaled = stretch / width**0.5, centres.cpu() / width**0.5
+        expert = KernelExpert(lags, *scaled, (mapping @ weights).cpu(), bias)
+        return Candidate(f"{label}kernel of width {width:g}", expert, held_out)
+
+    yield from map(kernel, widths)
+
+
+def _windows(problem: Problem, lags: int) -> Features:
+    """The flat windows, to be fitted on the rows that fill them."""
+    rows, count = stratified_rows(problem.depth >= lags, MOST_FITTED_ROWS), len(problem.blocks)
+    held = by_row(lambda some: problem.held_out_windows(lags, some).flat(lags), count)
+    if not problem.noise_std.any():
+        return Features(held, None, rows, count)
+    draws, generator = max(1, min(32, NOISY_ROWS // len(rows))), problem.generator(f"ridge {lags}")
+
+    def drawn(some: Tensor) -> Tensor:
+        flat = problem.inputs(lags, rows[some].repeat(draws), generator).flat(lags)
+        return flat.unflatten(0, (draws, -1)).transpose(0, 1)
+
+    return Features(held, by_row(drawn, len(rows)), rows, count)
 
 
 def _feature_map(gram: Tensor) -> Tensor:

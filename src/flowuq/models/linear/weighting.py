@@ -1,6 +1,10 @@
 """Weights the experts, and picks the rank and the history, by errors on held-out blocks."""
 
+import itertools
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,11 +18,12 @@ from flowuq.models.base import Fit
 from flowuq.models.linear.blend import BlendedExperts, Expert, HistoryBlend, weighted_mean
 from flowuq.models.reduced import LEAST_VARIANCE, Basis, Reduction
 from flowuq.numerics.chunks import row_chunks
-from flowuq.numerics.sampling import stratified_indices
+from flowuq.numerics.rows import KEPT_ROWS, ByRow, by_row
+from flowuq.numerics.sampling import stratified_indices, stratified_rows
 from flowuq.schema.settings import Settings
 from flowuq.uncertainty.distribution import Distribution
 
-MOST_ROWS = 4096
+ERRORS_AT_ONCE = 2**21
 ROUND_OFF = 1e-4
 STRETCHES = 10
 
@@ -35,8 +40,28 @@ class Blending(Settings):
 class Candidate:
     kind: str
     expert: Expert
-    held_out: Tensor
+    held_out: ByRow[Tensor]
     """(rows, steps × rank): its prediction of each row from the other blocks."""
+
+
+def from_other_blocks(problem: Problem, predict: Callable[[int, Tensor], Tensor]) -> ByRow[Tensor]:
+    """Each row as `predict(its block, rows)` gives it. Blocks count as in `problem.held`."""
+
+    def held_out(rows: Tensor) -> Tensor:
+        blocks = problem.held[:, rows].byte().argmax(0)
+        parts = [predict(block, rows[blocks == block]) for block in blocks.unique().tolist()]
+        return torch.cat(parts)[blocks.argsort(stable=True).argsort()]
+
+    return by_row(held_out, len(problem.blocks))
+
+
+def relative_errors(
+    problem: Problem, reduction: Reduction, candidates: list[Candidate], lags: int
+) -> list[float]:
+    """Each one's held-out error over the size of the truth, on rows that have `lags` readings."""
+    rows = stratified_rows(problem.depth >= lags, KEPT_ROWS)
+    truth = reduction[rows]
+    return [float((each.held_out[rows] - truth).norm() / truth.norm()) for each in candidates]
 
 
 def bands(steps: int, rank: int) -> Tensor:
@@ -55,22 +80,27 @@ def fit_blend(
     settings: Blending,
 ) -> Fit:
     """One blend for each length of history, of the candidates that need no more."""
-    truth, depth = reduction.coefficients.flatten(1), problem.depth
+    scored = stratified_indices(len(problem.blocks), KEPT_ROWS)
+    truth, depth = reduction[scored], problem.depth[scored]
     steps, ladder = problem.targets.steps, sorted({c.expert.lags for c in candidates})
     band = bands(steps, reduction.rank)
-    weights = {}
-    for lags in ladder:
+    weights, grams = {}, torch.zeros(())
+    # The rows that fill a long window count for the shorter ones too.
+    for lags, longer in reversed(list(itertools.pairwise([*ladder, math.inf]))):
         able = [index for index, c in enumerate(candidates) if c.expert.lags <= lags]
-        rows = (depth >= lags).nonzero()[:, 0]
-        rows = rows[stratified_indices(len(rows), MOST_ROWS)]
+        own = scored[(depth >= lags) & (depth < longer)]
+        grams = grams + _error_grams(candidates, reduction, own, band)
         weights[lags] = truth.new_zeros(len(candidates), len(band))
-        errors = torch.stack([candidates[index].held_out[rows] for index in able]) - truth[rows]
-        weights[lags][able] = _weights(errors, band, settings)
+        shares = [_weights(gram[able][:, able], settings) for gram in grams]
+        weights[lags][able] = torch.stack(shares, 1)[:, band]
+
+    @cache
+    def predicted(candidate: int) -> Tensor:
+        return candidates[candidate].held_out[scored].float()
 
     top, rows = weights[ladder[-1]], depth >= ladder[-1]
-    blended = torch.stack(
-        [w * c.held_out[rows] for w, c in zip(top, candidates, strict=True) if w.any()]
-    ).sum(0)
+    members = top.any(1).nonzero()[:, 0].tolist()
+    blended, _ = weighted_mean([predicted(i)[rows] for i in members], top[members])
     rank = reduction.rank
     if settings.rank_tolerance and not problem.modes:
         rank = _useful_rank(blended, truth[rows], reduction, settings.rank_tolerance)
@@ -89,7 +119,7 @@ def fit_blend(
         own, rows = every[used][:, outputs], depth >= lags
         members = own.any(1).nonzero()[:, 0].tolist()
         mean, apart = weighted_mean(
-            [chosen[i].held_out[rows][:, outputs] for i in members], own[members]
+            [predicted(used[i])[rows][:, outputs] for i in members], own[members]
         )
         errors = mean - truth[rows][:, outputs]
         std = (errors.square().mean(0) + LEAST_VARIANCE).sqrt().float()
@@ -104,7 +134,7 @@ def fit_blend(
             )
         )
     drift = -_trend(errors).float() * settings.drift * problem.in_time
-    some = problem.held_out_inputs[stratified_indices(len(depth), 64)]
+    some = problem.held_out_inputs[stratified_indices(len(problem.blocks), 64)]
     tolerance = ROUND_OFF * float(blends[-1].coefficient_std.norm())
     experts = tuple(_single_precision(c.expert, some, tolerance) for c in chosen)
     # Rows stay a sequence even if exact readings need no history, since noisy ones will.
@@ -152,25 +182,35 @@ def _field_std(errors: Tensor, basis: Basis) -> Tensor:
     return (variance + basis.leftover).sqrt().flatten()
 
 
-def _weights(errors: Tensor, band: Tensor, settings: Blending) -> Tensor:
-    """Non-negative weights, summing to one, with the least square error in each band.
+def _error_grams(
+    candidates: list[Candidate], reduction: Reduction, rows: Tensor, band: Tensor
+) -> Tensor:
+    """(bands, candidates, candidates): inner products of their held-out errors on `rows`."""
+    count = len(candidates)
+    grams = torch.zeros(int(band.max()) + 1, count, count, dtype=torch.float64)
+    for chunk in row_chunks(len(rows), count * len(band), ERRORS_AT_ONCE):
+        errors = torch.stack([each.held_out[rows[chunk]].double() for each in candidates])
+        errors -= reduction[rows[chunk]]
+        for gram, part in zip(grams, errors.split(band.bincount().tolist(), 2), strict=True):
+            gram.addmm_(flat := part.flatten(1), flat.T)
+    return grams
 
-    `errors` is (experts, rows, outputs), and the result (experts, outputs).
+
+def _weights(gram: Tensor, settings: Blending) -> Tensor:
+    """Non-negative weights, summing to one, with the least square error.
+
+    `gram` holds the inner products of the experts' errors.
     """
     from scipy.optimize import nnls
 
-    weights = errors.new_empty(len(errors), len(band))
-    for index in band.unique():
-        part = errors[..., band == index].flatten(1)
-        size = part.norm(dim=1) + 1e-150
-        part = part / size[:, None]
-        root = np.linalg.cholesky((part @ part.T).numpy() + settings.evenness * np.eye(len(part)))
-        # min wᵀGw with Σw = 1 is a multiple of the minimiser of wᵀGw − 2Σw.
-        scaled = nnls(root.T, np.linalg.solve(root, (size.min() / size).numpy()), maxiter=1000)[0]
-        best = torch.from_numpy(scaled) * (size.min() / size)
-        best[best < min(settings.least_weight * best.sum(), best.max())] = 0
-        weights[:, band == index] = (best / best.sum())[:, None]
-    return weights
+    size = gram.diag().sqrt() + 1e-150
+    alike = (gram / size / size[:, None]).numpy()
+    root = np.linalg.cholesky(alike + settings.evenness * np.eye(len(gram)))
+    # min wᵀGw with Σw = 1 is a multiple of the minimiser of wᵀGw − 2Σw.
+    scaled = nnls(root.T, np.linalg.solve(root, (size.min() / size).numpy()), maxiter=1000)[0]
+    best = torch.from_numpy(scaled) * (size.min() / size)
+    best[best < min(settings.least_weight * best.sum(), best.max())] = 0
+    return best / best.sum()
 
 
 def _useful_rank(predicted: Tensor, truth: Tensor, reduction: Reduction, tolerance: float) -> int:

@@ -85,7 +85,7 @@ class Network(Model):
         """(rows, outputs), and the basis that they are coefficients of."""
         if self.head == "reduced" or problem.modes:
             reduction = reduce(problem, self.rank, trainer.device)
-            return reduction.coefficients.flatten(1).float(), reduction.basis()
+            return reduction.coefficients, reduction.basis()
         if (values := len(problem.blocks) * problem.targets.width) > MOST_WEIGHTS:
             raise FlowUQError(
                 f"A dense head holds all {values:,} training values in memory, and the limit is "

@@ -43,4 +43,4 @@ class Outputs:
         centre = centre * (signs > 0)
         # The many faint modes are mostly noise. At full weight they would decide when to stop.
         emphasis = unit / unit.mean() if basis and kind == "standard" else torch.ones_like(unit)
-        return cls((values - centre) / unit, centre, unit, emphasis, basis)
+        return cls((values - centre).div_(unit), centre, unit, emphasis, basis)

@@ -140,7 +140,7 @@ def _fields(problem: Problem) -> tuple[Tensor, Tensor]:
     fields = targets[:]
     if targets.frames.has_gaps:
         reduction = reduce(problem, max(1, len(targets.frames.values) // 4))
-        estimate = (reduction.coefficients.float() @ reduction.pod.modes).flatten(1)
+        estimate = (reduction.pod.coefficients[reduction.index] @ reduction.pod.modes).flatten(1)
         fields = estimate.where(fields.isnan(), fields)
     mean = targets.frames.scaling.centre / targets.frames.scaling.unit
     for variable in range(len(layout.variables)):
