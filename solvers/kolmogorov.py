@@ -81,9 +81,9 @@ class KolmogorovFlow:
     ) -> np.ndarray:
         """(snapshots, y, x) in float32, the first one `interval` after `vorticity`."""
         frames = np.empty((snapshots, *self._shape), np.float32)
-        for frame in frames:
+        for done, frame in enumerate(frames, 1):
             frame[:] = vorticity = self.advance(vorticity, interval, courant)
-            progress(1)
+            progress(done)
         return frames
 
 
