@@ -97,7 +97,7 @@ def test_a_moving_front_has_half_of_scipys_error(solve):
     result = flowuq.fit(solve(known), parameters=known, overrides=QUICK).predict(new)
     truth = solve(new).values
     assert error(result["mean"].values, truth) < scipy_error(known, solve(known), new, truth) / 2
-    assert coverage(result, truth) > 0.88
+    assert 0.9 < coverage(result, truth) < 0.99
 
 
 def test_runs_in_time_with_two_variables_and_gaps():
@@ -135,9 +135,25 @@ def test_four_runs_will_do_and_three_are_refused():
     truth = on_line(new).values
     baseline = scipy_error(known[["a"]], on_line(known), new[["a"]], truth)
     assert error(result["mean"].values, truth) < baseline / 2
-    assert coverage(result, truth) > 0.85
+    assert 0.88 < coverage(result, truth) < 0.995
     with pytest.raises(flowuq.FlowUQError, match="at least 4"):
         flowuq.fit(on_line(known[:3]), parameters=known[:3])
+
+
+def test_five_runs_keep_to_scipys_error_and_their_bands_hold():
+    def solve(parameters):
+        x, (a, b) = np.linspace(0, 1, 12), parameters.to_numpy().T[..., None]
+        values = np.sin(4 * a) * np.sin(5 * x) + b**2 * np.cos(4 * x)
+        return xr.DataArray(values, {"x": x}, ("case", "x"))
+
+    new, coverages = table(40, 99), []
+    truth = solve(new).values
+    for known in (table(5, seed) for seed in range(5)):
+        result = flowuq.fit(solve(known), parameters=known, overrides=QUICK).predict(new)
+        baseline = scipy_error(known, solve(known), new, truth)
+        assert error(result["mean"].values, truth) < 1.001 * baseline
+        coverages.append(coverage(result, truth))
+    assert 0.9 < np.mean(coverages) < 0.995
 
 
 def test_the_plateau_of_the_highest_run_is_no_ceiling(study):

@@ -15,6 +15,8 @@ KERNELS: dict[Kernel, Callable[[Tensor], Tensor]] = {
     "cubic": lambda r: r**3,
     "gaussian": lambda r: (-r.square() / 8).exp(),
 }
+# The variogram of a cautious variance is distance^ROUGHNESS, and nearer runs count as one.
+ROUGHNESS, LEAST_CAUTIOUS = 1.5, 1e-2
 # These keep the system solvable when runs coincide, or do not span every parameter.
 LEAST_NUGGET, TREND_RIDGE = 1e-10, 1e-6
 
@@ -32,6 +34,18 @@ class Interpolant:
     """(parameters,): g in log(1 + g·p) / g, which is a logarithmic axis; 0 for a plain one."""
     nugget: float = LEAST_NUGGET
     """The variance of a run's own scatter, in the kernel's units."""
+    is_cautious: bool = False
+    """Whether variances are those of a rough field that varies alike with every parameter.
+
+    The kriging variance takes the kernel, the scales and the linear trend for true, which a few
+    runs cannot confirm.
+    """
+
+    @property
+    def freedom(self) -> int:
+        """How many more runs there are than it takes to fix the linear trend."""
+        spanned = torch.linalg.matrix_rank(self.runs - self.runs.mean(0), atol=1e-6)
+        return len(self.runs) - 1 - int(spanned)
 
     def rough(self, kernel: Kernel = "thin_plate") -> "Interpolant":
         """The same axes, with a kernel that assumes no length and little smoothness."""
@@ -66,11 +80,20 @@ class Interpolant:
         return torch.linalg.lu_solve(*self._factors, rows.T).T
 
     def weights(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
-        """(rows, runs) weights, and the (rows,) kriging variance of their result."""
+        """(rows, runs) weights, and the (rows,) variance of their result."""
         features = self._features(parameters)
         solved = self._solved(features)
+        weights = solved[:, : len(self.runs)]
+        if self.is_cautious:
+            return weights, self._cautious_variance(weights, parameters)
         variance = KERNELS[self.kernel](torch.zeros(())) - (solved * features).sum(1)
-        return solved[:, : len(self.runs)], variance.clamp(min=0) + self.nugget
+        return weights, variance.clamp(min=0) + self.nugget
+
+    def _cautious_variance(self, weights: Tensor, parameters: Tensor) -> Tensor:
+        """2 Σ w_i γ(p, p_i) − Σ w_i w_j γ(p_i, p_j), for the variogram γ."""
+        to_runs, among = (torch.cdist(at, self.runs) ** ROUGHNESS for at in (parameters, self.runs))
+        variance = (weights * (2 * to_runs - weights @ among)).sum(1)
+        return variance.clamp(min=LEAST_CAUTIOUS)
 
     def covariance(self, parameters: Tensor) -> Tensor:
         """(rows, rows): of the errors at those parameters."""
@@ -83,7 +106,10 @@ class Interpolant:
         """`weights` of each run from the others, by Rippa's formula."""
         count = len(self.runs)
         inverse = self._solved(torch.eye(count, len(self._factors[0])).double())[:, :count]
-        return torch.eye(count) - inverse / inverse.diag()[:, None], 1 / inverse.diag().abs()
+        weights = torch.eye(count) - inverse / inverse.diag()[:, None]
+        if self.is_cautious:
+            return weights, self._cautious_variance(weights, self.runs)
+        return weights, 1 / inverse.diag().abs()
 
 
 def thin_plate(runs: Tensor, scales: Tensor | None = None) -> Interpolant:

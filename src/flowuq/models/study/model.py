@@ -19,17 +19,22 @@ from flowuq.models.study.interpolant import Interpolant, Kernel
 from flowuq.models.study.morphing import Morphing
 from flowuq.models.study.predictor import LEAST_VARIANCE, StudyPredictor
 from flowuq.models.study.raster import Raster
-from flowuq.models.study.tuning import Tuning
+from flowuq.models.study.tuning import Tuning, least_gain
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.trainer import Trainer
 from flowuq.uncertainty.distribution import Distribution
-from flowuq.uncertainty.uniform_calibration import calibrate_moving
+from flowuq.uncertainty.held_out import fit_tails
+from flowuq.uncertainty.uniform_calibration import Calibrator, UniformCalibration, calibrate_moving
 
 MOST_RUNS, MOST_VALUES = 2000, 2**27
 MIXTURE_VALUES = 2**16
 DOUBT_POWERS = 0.75, 1.0, 1.25
 LEANING = 0.5
+FITTED_FREEDOM = 8
+"""With fewer runs beyond those that fix the linear trend, nothing is fitted to their errors."""
+POOLED = 0.0, 0.75, 0.25
+"""The `mixture` of a cautious variance: the errors of all runs at that point, and at all points."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,7 @@ class Interpolation(Model):
         gram = _gram(fields, problem)
         tuning = Tuning(runs, problem.parameter_scaling, gram, self.kernels, self.evidence)
         interpolant, weights = tuning.checked()
+        interpolant = replace(interpolant, is_cautious=interpolant.freedom < FITTED_FREEDOM)
         means = weights.float() @ fields
         morphing, share, changes = self._aligned(problem, interpolant, fields, means)
         means.add_(changes, alpha=share)
@@ -74,13 +80,23 @@ class Interpolation(Model):
             doubt = interpolant.left_out[1][rows]
             return predictor.variance_terms(means[rows], changes[rows], doubt, distances[rows])
 
-        def with_variance(power: float) -> tuple[float, StudyPredictor]:
+        def with_variance(bare: StudyPredictor) -> tuple[float, StudyPredictor]:
             rows = stratified_indices(len(runs), max(4, 2**23 // fields.shape[1]))
-            bare = StudyPredictor(interpolant, fields, offset, morphing, share, errors, power, ())
             loss, mixture = _mixture(terms(bare, rows), errors[rows], varies)
             return loss, replace(bare, mixture=mixture)
 
-        _, predictor = min(map(with_variance, DOUBT_POWERS), key=lambda option: option[0])
+        predictor = StudyPredictor(interpolant, fields, offset, morphing, share, errors, 1, POOLED)
+        calibrate: Calibrator
+        if interpolant.is_cautious:
+            # Runs that only just fix the trend are each left out from one that is not fixed. Their
+            # errors hold the trend itself, of which every run tells something.
+            calibrate = partial(_students_t, interpolant.freedom or len(runs) - 1)
+        else:
+            options = (with_variance(replace(predictor, power=power)) for power in DOUBT_POWERS)
+            _, predictor = min(options, key=lambda option: option[0])
+            calibrate = partial(
+                calibrate_moving, disturbed=lambda rows: varies.expand(len(rows), -1)
+            )
 
         def held_out(rows: Tensor) -> Distribution:
             return predictor.distribution(means[rows], terms(predictor, rows))
@@ -95,7 +111,6 @@ class Interpolation(Model):
             },
             "aligned_share": round(share, 3),
         }
-        calibrate = partial(calibrate_moving, disturbed=lambda rows: varies.expand(len(rows), -1))
         return Fit(predictor, held_out, choices=choices, calibrate=calibrate)
 
     def _aligned(
@@ -106,19 +121,28 @@ class Interpolation(Model):
         if not self.align or not (raster := Raster.of(problem.examples.layout)):
             return nothing
         changes = torch.empty_like(plain)
-        with progress(f"Aligning {len(fields)} runs", len(fields)) as advance:
+        with progress(f"Aligning {len(fields)} runs", len(fields)) as done:
             morphing = Morphing.fit(interpolant, raster, fields, self.window, self.most_pixels)
             for run, parameters in enumerate(interpolant.runs):
                 changes[run] = morphing.change(fields, parameters[None], plain[run], without=run)
-                advance(1)
+                done(run + 1)
         misses, shares = fields - plain, torch.linspace(0, 1, 21)[:, None]
         pairs = (misses, misses), (misses, changes), (changes, changes)
         before, gain, size = (torch.einsum("rp,rp->r", *pair) for pair in pairs)
         errors = (before - 2 * shares * gain + shares**2 * size).clamp(min=0).sqrt().mean(1)
         unaligned = (interpolant.left_out[0].float() @ fields - fields).norm(dim=1).mean()
-        if errors.min() >= min(errors[0], unaligned) * math.exp(-self.evidence / len(fields)):
+        needed = max(self.evidence / len(fields), least_gain(interpolant.runs))
+        if errors.min() >= min(errors[0], unaligned) * math.exp(-needed):
             return nothing
         return morphing, float(shares[errors.argmin()]), changes
+
+
+def _students_t(freedom: int, *_: object) -> UniformCalibration:
+    """For a variance that is the mean of so few independent squares, whatever the errors were."""
+    from scipy.special import stdtrit
+
+    tails, factor = fit_tails(torch.from_numpy(stdtrit(freedom, (np.arange(4000) + 0.5) / 4000)))
+    return UniformCalibration(factor, tails)
 
 
 def _independent_distances(interpolant: Interpolant) -> Tensor:

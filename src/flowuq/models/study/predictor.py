@@ -30,9 +30,9 @@ class StudyPredictor(Predictor):
     errors: Tensor
     """(runs, steps × points): the square error of each run when it is left out."""
     power: float
-    """Square errors grow as this power of the kriging variance."""
+    """Square errors grow as this power of the interpolant's variance."""
     mixture: tuple[float, ...]
-    """The variance is the sum of `variance_terms` with these weights."""
+    """The variance is the sum of the first `variance_terms` with these weights."""
     lags: int = 1
 
     def __call__(self, inputs: Inputs) -> Distribution:
@@ -48,7 +48,7 @@ class StudyPredictor(Predictor):
 
     def distribution(self, mean: Tensor, terms: list[Tensor]) -> Distribution:
         variance = torch.full_like(mean, LEAST_VARIANCE)
-        for weight, term in zip(self.mixture, terms, strict=True):
+        for weight, term in zip(self.mixture, terms, strict=False):
             variance.add_(term, alpha=weight)
         return Distribution.gaussian(mean - self.offset, variance, mean.new_ones(len(mean), 1))
 
@@ -67,8 +67,8 @@ class StudyPredictor(Predictor):
         """Signs of where the error is large, each (rows, steps × points).
 
         They are the errors of near runs, of all runs, and of all points, and where fronts are
-        aligned, the steepness and the `change` that aligning made. `doubt` is the (rows,) kriging
-        variance, and the (rows, runs) `distances` are infinite for a run that is left out.
+        aligned, the steepness and the `change` that aligning made. `doubt` is the interpolant's
+        (rows,) variance, and the (rows, runs) `distances` are infinite for a run that is left out.
         """
         doubt, known = doubt.pow(self.power).float()[:, None], distances.isfinite().float()
         near = nearness(distances, NEAR_RUNS).float()

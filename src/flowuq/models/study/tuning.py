@@ -14,6 +14,10 @@ from flowuq.numerics.sampling import stratified_indices
 MOST_TUNING_RUNS, MOST_NESTED_RUNS, FOLDS = 150, 50, 6
 CLEAR_GAIN = 12.0
 """A fall in runs × the log error that chance does not give."""
+ENOUGH_RUNS_EACH, SURE_GAIN = 4, math.log(2)
+"""With fewer runs for each term of the trend, chance gives any gain short of halving the error."""
+ALIKE = 4.0
+"""The spreads of a few runs differ by up to this factor in parameters of one range."""
 STEPS = 2.0, 2.0, 2.0, 1.4, 1.4, 1.15
 NUGGETS = 1e-10, 1e-7, 1e-5, 1e-3, 1e-2, 1e-1, 1.0
 
@@ -23,6 +27,11 @@ def log_error(weights: Tensor, gram: Tensor) -> float:
     misses = weights - torch.eye(len(gram))
     squares = (misses @ gram * misses).sum(1).clamp(min=1e-14 * float(gram.diag().mean()))
     return float(squares.sqrt().mean().log().nan_to_num(nan=math.inf))
+
+
+def least_gain(runs: Tensor) -> float:
+    """The fall in the log error without which (runs, parameters) keep to the thin plate."""
+    return SURE_GAIN * (len(runs) < ENOUGH_RUNS_EACH * (1 + runs.shape[1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +50,8 @@ class Tuning:
         """The interpolant, and (runs, runs) weights that predict each run from the others.
 
         A few runs can flatter a choice that was made on them, so each is predicted with choices
-        made without it. If those do no better than the thin plate and the gain is not clear, the
-        thin plate is taken.
+        made without it. The thin plate is taken unless those do better by the `least_gain`, or
+        there are enough runs and the gain is clear.
         """
         rows = torch.arange(len(self.runs))
         best = self._best(rows)
@@ -51,10 +60,11 @@ class Tuning:
         weights = torch.empty_like(self.gram)
         for held in rows % FOLDS == rows[:FOLDS, None]:
             weights[held] = self._best(rows[~held]).left_out[0][held]
-        plain = thin_plate(self.runs)
+        plain = next(self._axes(self.runs))
         baseline = log_error(plain.left_out[0], self.gram)
         is_clear = log_error(best.left_out[0], self.gram) < baseline - CLEAR_GAIN / len(rows)
-        if is_clear or log_error(weights, self.gram) < baseline:
+        margin = least_gain(self.runs)
+        if (is_clear and not margin) or log_error(weights, self.gram) < baseline - margin:
             return best, weights
         return plain, plain.left_out[0]
 
@@ -73,11 +83,14 @@ class Tuning:
         return replace(min(options, key=lambda option: option[0])[1], runs=self.runs)
 
     def _axes(self, runs: Tensor) -> Iterator[Interpolant]:
-        """Thin plates over the parameters' spreads, their own units, and their logarithms."""
-        yield thin_plate(runs)
+        """Thin plates over the parameters' own units, their spreads, and their logarithms.
+
+        The first is the one to beat. It has their own units, as SciPy's, unless those are unlike.
+        """
         unit, centre = self.scaling.unit, self.scaling.centre
-        if 1.5 < unit.max() / unit.min() < 100:
-            yield thin_plate(runs, unit / unit.log().mean().exp())
+        ratio = unit.max() / unit.min()
+        both = [thin_plate(runs, unit / unit.log().mean().exp()), thin_plate(runs)]
+        yield from (both if ratio < ALIKE else both[::-1])[: 2 if 1.5 < ratio < 100 else 1]
         least, most = self.scaling.restored(self.runs).aminmax(dim=0)
         spans_a_decade = (least > 1e-9 * most) & (most >= 10 * least)
         growth = (unit / centre).where(spans_a_decade, 0)
