@@ -5,7 +5,9 @@ space and time. The suspects are the usual codes, and the least and the greatest
 """
 
 import re
+import reprlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -89,12 +91,13 @@ def _declared(missing: Missing) -> list[float] | None:
         return None
     if isinstance(missing, str) and missing.casefold() == "none":
         return []
-    try:
-        return np.array(missing, float).ravel().tolist()
-    except (TypeError, ValueError):
-        raise FlowUQError(
-            f"missing is {missing!r}. Give a number, a list of numbers, or none."
-        ) from None
+    with suppress(TypeError, ValueError):
+        if (codes := np.asarray(missing)).dtype != bool and codes.ndim <= 1:
+            return codes.astype(float).ravel().tolist()
+    raise FlowUQError(
+        f"missing is {reprlib.repr(missing)}. Give the number that stands for a missing value, a "
+        "list of such numbers, or none. To mark places as missing, set the data to NaN there."
+    )
 
 
 def _equal(values: np.ndarray, code: float) -> np.ndarray:

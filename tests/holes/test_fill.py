@@ -68,13 +68,34 @@ def test_a_convected_field_is_filled_with_bands_that_hold():
     np.testing.assert_array_equal(filled["std"] > 0, holes)
 
 
-@pytest.mark.parametrize("shape", [(150, 40), (60, 5, 5, 6), (20, 10, 10), (3, 14, 14)])
+@pytest.mark.parametrize("shape", [(150, 40), (60, 5, 5, 6), (20, 10, 10)])
 def test_lines_volumes_and_short_records(shape):
     truth, holes = smooth_noise(shape, 2), blobs(shape)
     holes &= ~holes.all(0)
     error, coverage = scores(flowuq.fill(on_grid(np.where(holes, np.nan, truth))), truth, holes)
     assert error < 0.2
-    assert coverage > 0.85
+    assert 0.87 < coverage < 0.99
+
+
+def test_the_bands_of_tiny_records_allow_for_how_little_tested_them():
+    for seed in range(5):
+        truth, holes = smooth_noise((14, 38), 2, seed)[:6, :30], blobs((6, 30), seed=100 + seed)
+        holes &= ~holes.all(0)
+        filled = flowuq.fill(on_grid(np.where(holes, np.nan, truth)))
+        error, coverage = scores(filled, truth, holes)
+        assert coverage > 0.9
+        assert filled["std"].values[holes].mean() < 3 * error
+
+
+def test_a_declared_code_is_a_hole_and_a_mask_is_no_code():
+    truth, holes = smooth_noise((20, 12), 2), blobs((20, 12), 0.1)
+    coded = on_grid(np.where(holes, 0.25, truth))
+    filled = flowuq.fill(coded, missing=0.25)
+    np.testing.assert_array_equal(filled["std"] > 0, holes)
+    assert scores(filled, truth, holes)[0] < 0.2
+    for wrong in holes, True, "gaps":
+        with pytest.raises(flowuq.FlowUQError, match="the number that stands for a missing"):
+            flowuq.fill(coded, missing=wrong)
 
 
 def test_one_variable_fills_another_on_a_mesh():

@@ -17,7 +17,7 @@ from flowuq.errors import FlowUQError
 from flowuq.holes.covariance import Prior
 from flowuq.holes.passes import Filler
 from flowuq.holes.record import Record
-from flowuq.holes.stencils import SMALL, Tiling
+from flowuq.holes.stencils import Tiling
 from flowuq.holes.trials import Hidden, Trial
 from flowuq.inference.given import check_options
 from flowuq.inference.results import OutputLayout, Results, ResultsFile, result_kind
@@ -26,7 +26,6 @@ from flowuq.solvers.threads import one_blas_thread
 from flowuq.uncertainty.tails import Tails
 
 FILLED = result_kind("filled field")
-EARLY_PRIOR_WINDOWS = 20.0
 RESTING, NEAR_ZERO = 0.005, 0.2
 """As for `found_limits`."""
 
@@ -46,7 +45,8 @@ def fill(
 
     Measured values come back as they are, with a `std` of zero. A point that no snapshot shows
     stays NaN. `level` is the probability between `lower` and `upper`; None leaves both out. With
-    `out`, the result is written to that NetCDF file and returned lazily.
+    `out`, the result is written to that NetCDF file and returned lazily. `missing` is a number, or
+    a list of numbers, that marks holes too; "none" takes every number as measured.
     """
     snapshots = from_xarray(
         data, time_dim, coords=coords, trajectories=trajectories, missing=missing
@@ -101,16 +101,11 @@ class Estimates:
         record = Record.of(snapshots, tiling.places, hidden.rows, hidden.mask)
         tiles = [tile for tile in tiling.tiles if len(record.rows_with_holes(tile))]
         with progress("Filling the holes", 6) as done:
-            first = Filler(record, tiling, Prior.fit(record, tiling))
-            first = first.after_pass(SMALL, EARLY_PRIOR_WINDOWS).restandardised()
+            first = Filler(record, tiling, Prior.fit(record, tiling)).after_pass().restandardised()
             done(1)
-            truth = np.where(
-                hidden.mask, record.standardised(snapshots.values[hidden.rows]), np.nan
-            )
-            trial, plans = (
-                Trial(first.after_pass(SMALL, EARLY_PRIOR_WINDOWS), hidden.rows, truth),
-                [],
-            )
+            truth = record.standardised(snapshots.values[hidden.rows])
+            truth[~hidden.mask] = np.nan
+            trial, plans = Trial(first.after_pass(), hidden.rows, truth), []
             for variable, name in enumerate(snapshots.layout.variables):
                 own = [tile for tile in tiles if tiling.variable[tile[0]] == variable]
                 plans.append((own, trial.best(own, name)))
@@ -118,7 +113,7 @@ class Estimates:
             done(3)
 
             first.reveal(hidden.rows, truth)
-            filler = first.after_pass(SMALL, EARLY_PRIOR_WINDOWS)
+            filler = first.after_pass()
             done(4)
             mean, std = (allocate(record.anomalies.shape, np.dtype(np.float32)) for _ in range(2))
             mean[:], std[:] = 0, 0

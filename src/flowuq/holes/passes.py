@@ -10,9 +10,11 @@ from flowuq.datamodules.snapshots import allocate
 from flowuq.holes.conditioning import Conditioned, condition
 from flowuq.holes.covariance import WINDOW_VALUES, Moments, Prior, inverse, windows_of
 from flowuq.holes.record import Record
-from flowuq.holes.stencils import Design, Tiling
+from flowuq.holes.stencils import SMALL, Design, Tiling
 from flowuq.numerics.chunks import row_chunks
 from flowuq.solvers.threads import in_threads
+
+EARLY_PRIOR_WINDOWS = 20.0
 
 TileEstimate: TypeAlias = tuple[tuple[np.ndarray, np.ndarray], Conditioned]
 """An index into (points, slots), and the estimates there."""
@@ -77,10 +79,11 @@ class Filler:
 
         return filter(None, in_threads(of_tile, tiles))
 
-    def after_pass(self, design: Design, prior_windows: float) -> "Filler":
+    def after_pass(self) -> "Filler":
+        """An early pass, over every tile."""
         filled = allocate(self.record.anomalies.shape, self.record.anomalies.dtype)
         filled[:] = self.record.anomalies
-        for index, estimate in self.estimates(self.tiling.tiles, design, prior_windows):
+        for index, estimate in self.estimates(self.tiling.tiles, SMALL, EARLY_PRIOR_WINDOWS):
             filled[index] = estimate.mean
         return replace(self, filled=filled)
 

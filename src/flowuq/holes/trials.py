@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 import torch
 from scipy.optimize import minimize
+from scipy.special import ndtri, stdtrit
 
 from flowuq.console import note
 from flowuq.datamodules.snapshots import Snapshots
@@ -104,8 +105,10 @@ class Bands:
         scores = np.exp(sizes - powers @ logs)
         usual = float(np.median(scores))
         relative = torch.from_numpy(scores / usual)
-        # Few windows may well have missed the worst case.
+        # Few windows may well have missed the worst case, and tell even the usual size only as well
+        # as Student's t allows for. Those of one frame go together, so two count as one.
         tails, factor = fit_tails(relative, size_quantile(relative, 0.95 * (1 + 0.5 / windows)))
+        factor *= stdtrit(max(windows / 2, 2), 0.975) / ndtri(0.975)
         return cls(factor * usual, tuple(powers.tolist()), tails)
 
     def std(self, variance: np.ndarray, unrest: np.ndarray) -> np.ndarray:
