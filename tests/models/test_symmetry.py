@@ -121,7 +121,7 @@ def test_the_posterior_is_bayes_rule_over_shifts():
 def test_a_pulse_is_found_where_training_never_saw_it(half_a_lap, later):
     field = half_a_lap.predict(later[:, COLUMNS])
     assert error(field, later) < 0.03
-    assert coverage(field, later) > 0.9
+    assert 0.9 < coverage(field, later) < 0.998
 
 
 def test_missing_and_noisier_readings_widen_the_bands_and_stay_covered(half_a_lap, later):
@@ -132,7 +132,7 @@ def test_missing_and_noisier_readings_widen_the_bands_and_stay_covered(half_a_la
     for field in (half_a_lap.predict(gappy), half_a_lap.predict(noisy, noise=0.05)):
         assert field["std"].mean() > 1.5 * clean
         assert error(field, later) < 0.3
-        assert coverage(field, later) > 0.9
+        assert 0.9 < coverage(field, later) < 0.99
 
 
 def test_with_no_reading_the_pulse_is_anywhere_but_each_sample_is_one_pulse(half_a_lap):
@@ -246,7 +246,7 @@ def test_parameters_give_the_place_speed_and_height_of_a_whole_evolution(paramet
 def test_parameters_that_say_nothing_of_the_place_get_wide_bands(parameters):
     truth = evolutions(parameters[::-1])
     model = fit(runs(truth[:15], parameters[:15]), 1, ["task=trajectory"])
-    assert coverage(model.predict(parameters[15:]), truth[15:]) > 0.88
+    assert 0.88 < coverage(model.predict(parameters[15:]), truth[15:]) < 0.99
 
 
 def test_auto_reconstructs_held_out_shallow_water_runs():

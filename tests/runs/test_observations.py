@@ -117,7 +117,7 @@ def test_a_new_buoy_helps_a_trained_model_from_its_first_value_on(
     result = moored.predict(readings, observations=buoy.to_dataframe())
     xr.testing.assert_allclose(result.isel(time=slice(10)), plain.isel(time=slice(10)), rtol=1e-4)
     assert error(result, truth[10:]) < 0.9 * error(plain, truth[10:])
-    assert coverage(result, truth) > 0.88
+    assert 0.88 < coverage(result, truth) < 0.99
 
 
 def test_the_process_leaves_other_predictions_as_they_are(moored, flow, sensor_table, read_at):

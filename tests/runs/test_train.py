@@ -32,7 +32,7 @@ def test_metrics_describe_the_file_and_predict_reproduces_it(train, make_flow, t
     )
     assert metrics["coverage_95"] == pytest.approx(float(inside.sum() / error.count()), abs=1e-3)
     assert metrics["rel_l2_fluct"] < 0.9
-    assert metrics["coverage_95"] > 0.88
+    assert 0.88 < metrics["coverage_95"] < (0.998 if model == "gappy_pod" else 0.99)
 
     main(["predict", str(moved), str(moved / "readings.csv"), "-o", str(tmp_path / "field.nc")])
     xr.testing.assert_allclose(xr.load_dataset(tmp_path / "field.nc"), saved.drop_vars("truth"))
