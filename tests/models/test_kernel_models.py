@@ -139,4 +139,5 @@ def test_a_record_too_long_for_tables_reaches_the_least_possible_error(noise):
     field = model.predict(pd.DataFrame({"s0": values[rows:, 1] + rng.normal(0, noise, 2000)}))
     least = [1, *4 * [noise / np.hypot(1, noise)]]
     np.testing.assert_allclose((field["mean"] - values[rows:])[3:].std("time"), least, atol=0.04)
-    np.testing.assert_allclose(field["std"][3:].mean("time"), least, atol=0.06)
+    covered = (field["lower"] < values[rows:]) & (values[rows:] < field["upper"])
+    assert covered.mean() == pytest.approx(0.95, abs=0.02)
