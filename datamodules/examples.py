@@ -123,6 +123,12 @@ class Scaling:
     def restored(self, standardised: Tensor) -> Tensor:
         return self.centre.addcmul(standardised, self.unit)
 
+    def at(self, columns: slice) -> "Scaling":
+        return Scaling(*(each[columns] if each.ndim else each for each in (self.centre, self.unit)))
+
+    def to(self, device: torch.device) -> "Scaling":
+        return Scaling(self.centre.to(device), self.unit.to(device))
+
     def repeated(self, steps: int) -> "Scaling":
         """For rows that hold several frames side by side."""
         return Scaling(self.centre.repeat(steps), self.unit.repeat(steps))

@@ -9,7 +9,7 @@ import xarray as xr
 
 import flowuq
 from flowuq.datamodules.examples import Inputs
-from flowuq.inference import surrogate
+from flowuq.inference import batches
 from flowuq.uncertainty.gaussian import Gaussian
 from flowuq.uncertainty.windows import WindowModel
 
@@ -113,7 +113,7 @@ def test_results_do_not_depend_on_how_rows_are_batched(
     whole = trained.predict(readings)
     small = {"BATCH_ROWS": 7, "LARGEST_CHUNK_VALUES": 100 * trained.shape.width}
     for name, value in small.items():
-        monkeypatch.setattr(surrogate, name, value)
+        monkeypatch.setattr(batches, name, value)
     xr.testing.assert_allclose(trained.predict(readings), whole, rtol=1e-4)
 
 

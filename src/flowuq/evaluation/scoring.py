@@ -95,7 +95,7 @@ def evaluate(
             stored = {"truth": truth}
             for extra in extras:
                 stored |= extra.add(prediction, truth)
-            results.add(chunk, prediction, outside[chunk], **stored)
+            results.add(chunk, prediction, outside[chunk], True, **stored)
 
     metrics = scores.summary()
     for extra in extras:

@@ -13,6 +13,7 @@ from flowuq.console import note
 from flowuq.datamodules.observations import Observations
 from flowuq.errors import FlowUQError
 from flowuq.models.base import SequentialPredictor
+from flowuq.numerics.factors import dense
 from flowuq.uncertainty.calibration import Calibration
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.process.filtering import Estimate, Smoother
@@ -71,8 +72,13 @@ class Correction:
         self.gross += len(seen) - len(kept)
         return kept
 
-    def report(self) -> dict[str, int]:
-        """Once it is applied: the counts for the result, and a note of any that were left out."""
+    def counts(self) -> dict[str, int]:
+        """Once it is applied: the attributes of the result."""
+        used, left_out = len(self.observations) - self.gross, self.outside + self.gross
+        return {"observations_used": used, "observations_left_out": left_out}
+
+    def report(self) -> None:
+        """Once it is applied: a note of any that were left out."""
         given, left_out = len(self.observations) + self.outside, self.outside + self.gross
         reasons = {
             "outside the domain or on masked points": self.outside,
@@ -82,7 +88,6 @@ class Correction:
             why = " and ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
             advice = " Check the columns and their units." * (2 * left_out > given)
             note(f"Left out {left_out:,} of {given:,} observations: {why}.{advice}")
-        return {"observations_used": given - left_out, "observations_left_out": left_out}
 
 
 class Assimilation:
@@ -134,11 +139,12 @@ class Assimilation:
         calibration, period = self.surrogate.calibration, self.surrogate.remoteness.period
         if period is None or not isinstance(calibration, Calibration):
             return prediction.std
-        return prediction.std * (calibration.factor / calibration.factor_at(period.horizon(time)))
+        grown = dense(calibration.factor_at(period.horizon(time))).view(-1, len(calibration.factor))
+        return prediction.std * (calibration.factor / grown)
 
     def _completed(self, estimates: list[Estimate]) -> Iterator[Chunk]:
         self.updates += [(*each.shift_and_factor(), each.covariance.float()) for each in estimates]
-        while self.waiting and len(self.updates) >= (count := len(self.waiting[0][1].loc)):
+        while self.waiting and len(self.updates) >= (count := len(self.waiting[0][1])):
             rows, prediction, scale = self.waiting.popleft()
             shift, factor, posterior = map(torch.stack, zip(*self.updates[:count], strict=True))
             del self.updates[:count]

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from flowuq.datamodules.examples import Inputs
 from flowuq.models.base import ConditioningPredictor, Parts, Predictor
+from flowuq.numerics.factors import Pointwise
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.gaussian import runs
 from flowuq.uncertainty.windows import WindowModel
@@ -40,17 +41,25 @@ class Doubt:
 
     def added_to(self, prediction: Distribution) -> Distribution:
         """By the law of total variance. Both are standardised."""
-        coefficients, share = prediction.coefficients, prediction.epistemic_share
+        coefficients, own = prediction.coefficients, prediction.held("scale")
         if coefficients and self.coefficients:
             coefficients = self.coefficients.added_to(coefficients)
-        scale = self.variance.addcmul(prediction.scale, prediction.scale).sqrt_()
-        return replace(
-            prediction,
-            scale=scale,
-            epistemic_share=(prediction.scale[:, 0] / scale[:, 0]).square_().mul_(share),
-            spread=self.spread.expand(len(scale), -1, -1),
+        share = prediction.held("epistemic_share")
+        return prediction.changed(
+            scale=Pointwise(_with_doubt, own, self.variance),
+            epistemic_share=Pointwise(_share_with_doubt, own, self.variance, share),
+            spread=self.spread.expand(len(prediction), -1, -1),
             coefficients=coefficients,
         )
+
+
+def _with_doubt(scale: Tensor, doubt: Tensor) -> Tensor:
+    return torch.addcmul(doubt, scale, scale, out=scale).sqrt_()
+
+
+def _share_with_doubt(scale: Tensor, doubt: Tensor, share: Tensor) -> Tensor:
+    variance = scale[:, 0].square_()
+    return variance.div_(variance + doubt).mul_(share)
 
 
 @dataclass(eq=False)

@@ -17,6 +17,8 @@ from flowuq.datamodules.layout import Layout
 from flowuq.datamodules.readers.tables import name_and_unit
 from flowuq.files.outputs import NETCDF, OutputKind
 from flowuq.inference import cf
+from flowuq.inference.tiling import device_for, on_host, tiles
+from flowuq.numerics.factors import ALL
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.sampler import Sampler
 
@@ -83,14 +85,19 @@ class OutputLayout:
             names.append(cf.name(variable, names))
         return tuple(names)
 
-    def on_grid(self, values: Tensor, out: Tensor) -> Tensor:
-        """Write (..., points) values into `out`, (..., *frame), with NaN in the masked cells."""
-        flat = out.view(*values.shape[:-1], -1)
-        if flat.shape == values.shape:
-            flat.copy_(values)
+    def on_grid(self, values: Tensor, out: Tensor, points: slice = ALL) -> Tensor:
+        """Write (..., points) values into `out`, (..., *frame), with NaN in the masked cells.
+
+        Consecutive stretches of `points` fill it between them.
+        """
+        flat, cells = out.view(*values.shape[:-1], -1), self.layout.cells
+        if flat.shape[-1] == len(cells):
+            flat[..., points].copy_(values)
         else:
-            cells = torch.from_numpy(self.layout.cells).expand_as(values)
-            flat.fill_(torch.nan).scatter_(-1, cells, values)
+            start, stop, _ = points.indices(len(cells))
+            last = cells[stop] if stop < len(cells) else None
+            flat[..., cells[start] if start else 0 : last].fill_(torch.nan)
+            flat.scatter_(-1, torch.from_numpy(cells[points]).expand_as(values), values)
         return out
 
     def gridded(self, values: Tensor) -> Tensor:
@@ -113,7 +120,7 @@ class Results:
         kind: OutputKind = PREDICTION,
     ) -> None:
         self.shape, self.rows, self.level, self.samples = shape, rows, level, samples
-        self.kind = kind
+        self.kind, self.device = kind, device_for(rows * shape.width)
         self.sampler = Sampler(samples, torch.Generator().manual_seed(0))
         self.coords: dict[str, Any] = {} if time is None else {shape.row_name: time}
         self.attrs = cf.file_attributes(_title(kind)) | ({} if level is None else {"level": level})
@@ -139,17 +146,39 @@ class Results:
                 attrs = {"long_name": name} | ({"units": unit} if unit else {})
                 self.coords[cf.name(name, taken)] = ("trajectory", column, attrs)
 
-    def add(self, rows: slice, prediction: Distribution, outside: Tensor, **extra: Tensor) -> None:
+    def add(
+        self,
+        rows: slice,
+        prediction: Distribution,
+        outside: Tensor,
+        with_std: bool = True,
+        **extra: Tensor,
+    ) -> None:
         """`extra` holds more fields, or more coefficients if named `coefficient_…`."""
-        named = {"mean": prediction.mean, "std": prediction.std}
-        if self.level is not None:
-            named["lower"], named["upper"] = prediction.interval(self.level)
+        grids: dict[str, Tensor] = {}
+        for points, part in tiles(prediction, self.shape.width, self.device):
+            for name, values in self._statistics(part, with_std).items():
+                values = self._by_step(on_host(values))
+                if name not in grids:
+                    grids[name] = self._room(name, rows, values)
+                self.shape.on_grid(values, grids[name], points)
+        for name, grid in grids.items():
+            self._keep(name, rows, grid)
+        named = {}
         if self.shape.has_coefficients and (coefficients := prediction.coefficients):
-            named |= {"coefficient_mean": coefficients.mean, "coefficient_std": coefficients.std}
+            named["coefficient_mean"] = coefficients.mean
+            if with_std:
+                named["coefficient_std"] = coefficients.std
         if self.samples:
             named["samples"] = self.sampler(prediction)
         self.put(rows, **named, **extra)
         self.flag(rows, outside)
+
+    def _statistics(self, prediction: Distribution, with_std: bool) -> dict[str, Tensor]:
+        named = {"mean": prediction.mean} | ({"std": prediction.std} if with_std else {})
+        if self.level is not None:
+            named["lower"], named["upper"] = prediction.interval(self.level)
+        return named
 
     def flag(self, rows: slice, outside: Tensor) -> None:
         flags, sizes = outside.to(torch.int8), {self.shape.row_name: self.rows}
@@ -157,18 +186,25 @@ class Results:
 
     def put(self, rows: slice, **named: Tensor) -> None:
         """Each is (rows, steps × points), or (rows, samples, steps × points)."""
-        for name, values in named.items():
-            sizes = {self.shape.row_name: self.rows}
-            if values.ndim > 2:
-                sizes["sample"] = self.samples
-            if self.shape.steps:
-                sizes[self.shape.steps[0]] = self.shape.step_count
-                values = values.unflatten(-1, (self.shape.step_count, -1))
+        for name, each in named.items():
+            values = self._by_step(each)
             if name.startswith("coefficient_"):
-                sizes["mode"] = values.shape[-1]
+                sizes = self._sizes(name) | {"mode": values.shape[-1]}
                 self._array(name, sizes, values, {})[rows] = values.numpy()
             else:
-                self._put_field(name, sizes, rows, values)
+                self._keep(name, rows, self.shape.on_grid(values, self._room(name, rows, values)))
+
+    def _by_step(self, values: Tensor) -> Tensor:
+        return values.unflatten(-1, (self.shape.step_count, -1)) if self.shape.steps else values
+
+    def _sizes(self, name: str) -> dict[Any, int]:
+        """Of the dimensions before the frame's."""
+        sizes = {self.shape.row_name: self.rows}
+        if name == "samples":
+            sizes["sample"] = self.samples
+        if self.shape.steps:
+            sizes[self.shape.steps[0]] = self.shape.step_count
+        return sizes
 
     def _array(self, name: str, sizes: dict[Any, int], like: Tensor, attrs: dict) -> Any:
         if name not in self.arrays:
@@ -176,11 +212,18 @@ class Results:
             self.arrays[name] = self._create(name, sizes, like.numpy().dtype, attrs)
         return self.arrays[name]
 
-    def _put_field(self, name: str, sizes: dict[Any, int], rows: slice, values: Tensor) -> None:
-        """`sizes` are those of the dimensions before the frame's."""
+    def _field(self, name: str, like: Tensor) -> Any:
         frame = self.shape.frame
-        array = self._array(name, sizes | dict(frame.sizes), values, frame.attrs)
-        self.shape.on_grid(values, out=torch.from_numpy(array[rows]))
+        if name in self.arrays:
+            return self.arrays[name]
+        return self._array(name, self._sizes(name) | dict(frame.sizes), like, frame.attrs)
+
+    def _room(self, name: str, rows: slice, like: Tensor) -> Tensor:
+        """Where to lay out a field for these rows, (rows, ..., *frame). Here, in the result."""
+        return torch.from_numpy(self._field(name, like)[rows])
+
+    def _keep(self, name: str, rows: slice, grid: Tensor) -> None:
+        """Take what `_room` gave, now that it is full."""
 
     def _create(self, name: str, sizes: dict[Any, int], dtype: np.dtype, attrs: dict) -> Any:
         attrs = dict(attrs)
@@ -260,15 +303,17 @@ class ResultsFile(Results):
         variable.set_auto_maskandscale(False)
         return variable
 
-    def _put_field(self, name: str, sizes: dict[Any, int], rows: slice, values: Tensor) -> None:
-        frame, layout = self.shape.frame, self.shape.layout
-        grid = self.shape.on_grid(values, out=values.new_empty(*values.shape[:-1], *frame.shape))
+    def _room(self, name: str, rows: slice, like: Tensor) -> Tensor:
+        return like.new_empty(*like.shape[:-1], *self.shape.frame.shape)
+
+    def _keep(self, name: str, rows: slice, grid: Tensor) -> None:
+        frame, layout, sizes = self.shape.frame, self.shape.layout, self._sizes(name)
         if not (self.strict and self.is_split):
-            self._array(name, sizes | dict(frame.sizes), values, frame.attrs)[rows] = grid.numpy()
+            self._field(name, grid)[rows] = grid.numpy()
         for index, field in enumerate(self.shape.fields if self.is_split else ()):
             attrs = cf.attributes(name, layout.variables[index], layout.units[index])
             space = {dim: frame.sizes[dim] for dim in layout.space}
-            array = self._array(f"field_{field}_{name}", sizes | space, values, attrs)
+            array = self._array(f"field_{field}_{name}", sizes | space, grid, attrs)
             array[rows] = grid.select(len(sizes), index).numpy()
 
     def dataset(self) -> xr.Dataset:

@@ -88,7 +88,7 @@ def _covering(chunks: Iterable[Distribution], length: int) -> Iterator[list[Dist
     needed, rows = [], 0
     for chunk in chunks:
         needed.append(chunk)
-        rows += len(chunk.loc)
+        rows += len(chunk)
         while rows >= length:
             yield needed
             needed, rows = [], rows - length

@@ -1,7 +1,6 @@
 """A trained, calibrated model that turns readings into fields."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +10,6 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from flowuq.console import note
 from flowuq.datamodules.clock import DATE, Clock
 from flowuq.datamodules.examples import OutsideTraining, Scaling, Series
 from flowuq.datamodules.offsets import window_offsets
@@ -20,33 +18,27 @@ from flowuq.datamodules.readers.observations import ObservationsLike
 from flowuq.datamodules.readers.quantities import PointsLike, read_quantities
 from flowuq.errors import FlowUQError
 from flowuq.inference import storage
+from flowuq.inference.asking import asked_rows
 from flowuq.inference.assimilation import Correction
-from flowuq.inference.conditioning import Conditioner, Doubt
+from flowuq.inference.batches import standardised_chunks
+from flowuq.inference.conditioning import Conditioner
 from flowuq.inference.destination import results_for
 from flowuq.inference.following import Follower
 from flowuq.inference.given import NoiseLike, ReadingsLike, as_series, check_options
 from flowuq.inference.history import Checked, History
-from flowuq.inference.observing import prepared
 from flowuq.inference.quantities import quantity_table
 from flowuq.inference.results import OutputLayout
 from flowuq.inference.statistics import Statistic, sampled_statistic
 from flowuq.inference.stream import Stream
-from flowuq.models.base import Parts, Predictor, SequentialPredictor
-from flowuq.numerics.chunks import row_chunks
+from flowuq.models.base import Predictor, SequentialPredictor
 from flowuq.uncertainty.calibration import Calibration
 from flowuq.uncertainty.censored import Bound, Censored
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.monitor import Monitor
 from flowuq.uncertainty.process.model import ErrorProcess
-from flowuq.uncertainty.process.simulation import Coherence
 from flowuq.uncertainty.remoteness import Remoteness, widened
 from flowuq.uncertainty.uniform_calibration import UniformCalibration
 from flowuq.uncertainty.windows import WindowModel
-
-# Chunks that fit the processor's cache, unless so few frames would not repay reading the basis.
-CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_FRAMES = 2**20, 2**24, 128
-BATCH_ROWS = 1024
-"""Predictors work on this many rows at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +114,8 @@ class Surrogate:
         out: str | Path | None = None,
         observations: ObservationsLike | None = None,
         cf: bool = False,
+        *,
+        mean_only: bool = False,
     ) -> xr.Dataset:
         """The field for each row of `readings`: a CSV file, a table, or (rows, sensors) numbers.
 
@@ -132,20 +126,19 @@ class Surrogate:
 
         `observations` is a file or table of `time`, the coordinates and `value`, measured anywhere.
         With them, the result has every step from the first time to the last.
+
+        `mean_only` leaves out `std`, `lower` and `upper`, which saves their time and memory.
         """
         check_options(level, samples)
-        series, correction = prepared(self, readings, observations, noise)
-        checked = self.checked(series, noise)
-        layout = (self.shape, len(series), series.time, level, samples)
-        results = results_for(out, *layout, cf=cf)
-        results.add_parameters(self.parameter_names, series.parameters)
-        with results:
-            for rows, prediction in self.predictions(checked, None, samples, None, correction):
-                results.add(rows, prediction, checked.outside[rows])
-                del prediction  # so that the next one takes its place in the processor's cache
-            if correction:
-                results.annotate(correction.report())
-        _explain(checked)
+        with asked_rows(self, readings, observations, noise) as (checked, correction):
+            series = checked.series
+            layout = self.shape, len(series), series.time, None if mean_only else level, samples
+            results = results_for(out, *layout, cf=cf)
+            results.add_parameters(self.parameter_names, series.parameters)
+            with results:
+                for rows, prediction in self.predictions(checked, None, samples, None, correction):
+                    results.add(rows, prediction, checked.outside[rows], not mean_only)
+                results.annotate(correction.counts() if correction else {})
         return results.dataset()
 
     def quantities(
@@ -167,7 +160,7 @@ class Surrogate:
         """
         check_options(level)
         asked = read_quantities(self.shape.layout, weights, regions, points)
-        with self._rows(readings, observations, noise) as rows:
+        with asked_rows(self, readings, observations, noise) as rows:
             return quantity_table(self, *rows, asked, window, level)
 
     def statistic(
@@ -187,19 +180,8 @@ class Surrogate:
         It gets all the rows, or each `window` of consecutive rows in turn.
         """
         check_options(level, samples)
-        with self._rows(readings, observations, noise) as rows:
+        with asked_rows(self, readings, observations, noise) as rows:
             return sampled_statistic(self, *rows, function, samples, window, level)
-
-    @contextmanager
-    def _rows(
-        self, readings: ReadingsLike | None, observations: ObservationsLike | None, noise: NoiseLike
-    ) -> Iterator[tuple[Checked, Correction | None]]:
-        """What to predict from. Afterwards, says what the checks made of it."""
-        series, correction = prepared(self, readings, observations, noise)
-        yield (checked := self.checked(series, noise)), correction
-        if correction:
-            correction.report()
-        _explain(checked)
 
     def stream(self, level: float | None = 0.95, noise: NoiseLike = None) -> Stream:
         """A function that takes one reading at a time and returns its field."""
@@ -232,46 +214,11 @@ class Surrogate:
         if correction:
             # Observations use the readings round their own steps, so the two share `future`.
             checked = replace(checked, ahead=self.future - correction.assimilation.smoother.future)
-        chunks = self._standardised(checked, rows, samples, conditioner, correction)
-        for among_all, prediction in correction(chunks) if correction else chunks:
-            yield among_all, self.physical(prediction)
-
-    def _standardised(
-        self,
-        checked: Checked,
-        rows: Tensor | None,
-        samples: int,
-        conditioner: Conditioner | Follower | None,
-        correction: Correction | None,
-    ) -> Iterator[tuple[slice, Distribution]]:
         rows = torch.arange(len(checked.series)) if rows is None else rows
         conditioner = conditioner or self.conditioner()
-        offsets = conditioner.offsets
-        values = min(
-            max(CHUNK_VALUES, FEWEST_FRAMES * self.shape.layout.size), LARGEST_CHUNK_VALUES
-        )
-        moves = checked.series.moves(rows, self.time_step)
-        for batch in row_chunks(len(rows), 1, BATCH_ROWS):
-            inputs, noise = checked.inputs(rows[batch], offsets), checked.noise[rows[batch]]
-            time, margin = checked.series.time, checked.margin[rows[batch]]
-            time = None if time is None else time[rows[batch].numpy()]
-            remote = self.remoteness(inputs.windows[:, 0], noise, time)
-            stretches: Iterator[tuple[slice, Parts, Doubt | None]]
-            if isinstance(conditioner, Follower):
-                depth = torch.from_numpy(checked.depth[checked.places[rows[batch].numpy()]])
-                allowed = noise * margin[:, None]
-                stretches = conditioner.stretches(inputs, allowed, depth, correction, batch.start)
-            else:
-                stretches = conditioner.stretches(inputs, noise, margin)
-            for stretch, parts, doubt in stretches:
-                first, count = batch.start + stretch.start, stretch.stop - stretch.start
-                for chunk in row_chunks(count, self.shape.width * (1 + samples), values):
-                    among_all = slice(first + chunk.start, first + chunk.stop)
-                    prediction = self.calibrated(parts(chunk), remote[stretch][chunk])
-                    if self.process:
-                        coherence = Coherence(self.process.with_drift, moves[among_all])
-                        prediction = replace(prediction, coherence=coherence)
-                    yield among_all, doubt.added_to(prediction) if doubt else prediction
+        chunks = standardised_chunks(self, checked, rows, samples, conditioner, correction)
+        for among_all, prediction in correction(chunks) if correction else chunks:
+            yield among_all, self.physical(prediction)
 
     def conditioner(self) -> Conditioner | Follower:
         if isinstance(self.predictor, SequentialPredictor):
@@ -284,8 +231,8 @@ class Surrogate:
         coefficients = prediction.coefficients
         if coefficients and len(self.shape.layout.variables) == 1:
             in_units = Scaling(torch.zeros(()), self.target_scaling.unit[0])
-            coefficients = replace(coefficients, scaling=in_units)
-        prediction = replace(prediction, scaling=self.row_scaling, coefficients=coefficients)
+            coefficients = coefficients.changed(scaling=in_units)
+        prediction = prediction.changed(scaling=self.row_scaling, coefficients=coefficients)
         return Censored.of(prediction, self.bounds)
 
     def calibrated(self, raw: Distribution, remote: Tensor | None = None) -> Distribution:
@@ -297,17 +244,6 @@ class Surrogate:
         factor, horizon = remote.T
         return self.calibration(
             widened(raw, factor) if self.remoteness.unfamiliarity else raw, horizon
-        )
-
-
-def _explain(checked: Checked) -> None:
-    checked.explain()
-    if (outside := checked.outside).any():
-        note(
-            f"{int(outside.sum())} of {len(outside)} rows are outside the training data, "
-            f"starting at row {int(outside.int().argmax()) + 1}, so their error bars may not "
-            "hold. Check the units, gain and offset of each sensor, which is which, and the "
-            "order and rate of the rows. Predicted fields mark them as outside_training."
         )
 
 

@@ -60,15 +60,15 @@ class VtkResults(Results):
                 collection.extend([ElementTree.Element("DataSet", entry) for entry in self.listed])
                 ElementTree.ElementTree(root).write(self.draft, "utf-8", xml_declaration=True)
 
-    def _put_field(self, name: str, sizes: dict[Any, int], rows: slice, values: Tensor) -> None:
+    def _room(self, name: str, rows: slice, like: Tensor) -> Tensor:
+        return like.new_empty(*like.shape[:-1], self.shape.layout.valid.size)
+
+    def _keep(self, name: str, rows: slice, grid: Tensor) -> None:
         layout = self.shape.layout
-        grid = self.shape.on_grid(
-            values, out=values.new_empty(*values.shape[:-1], layout.valid.size)
-        )
         grid = grid.reshape(len(grid), -1, self.shape.step_count, *layout.valid.shape).flatten(4)
         for sample in range(grid.shape[1]):
             for index, variable in enumerate(self.shape.fields):
-                label = f"sample{sample}" if "sample" in sizes else name
+                label = f"sample{sample}" if name == "samples" else name
                 self.fields[f"{variable}_{label}"] = grid[:, sample, :, index]
 
     def flag(self, rows: slice, outside: Tensor) -> None:

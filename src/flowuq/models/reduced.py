@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
+from flowuq.numerics.factors import Pointwise, Values, expanded
 from flowuq.numerics.pod import Decomposition
+from flowuq.numerics.products import Matrix
 from flowuq.uncertainty.distribution import Distribution
 
 if TYPE_CHECKING:
@@ -25,24 +27,31 @@ class Basis:
     """(points,): the variance that the modes leave out."""
 
     @cached_property
-    def _squares(self) -> Tensor:
-        return self.modes.square()
+    def _modes(self) -> Matrix:
+        return Matrix(self.modes)
+
+    @cached_property
+    def _squares(self) -> Matrix:
+        return Matrix(self.modes.square())
 
     def expand(self, coefficients: Distribution) -> Distribution:
         """From independent (steps × rank) coefficients to (steps × points) values."""
+        leftover = self.leftover.repeat(coefficients.loc.shape[2] // len(self.modes))
+        variance = expanded(coefficients.scale.square(), self._squares)
+        share: Values = coefficients.epistemic_share
+        if coefficients.epistemic_share.shape[1] > 1:
+            doubt = expanded(coefficients.epistemic_std.square(), self._squares)
+            share = Pointwise(_share, doubt, variance, leftover)
+        loc, scale = expanded(coefficients.loc, self._modes), Pointwise(_scale, variance, leftover)
+        return Distribution(loc, scale, coefficients.weights, share, coefficients=coefficients)
 
-        def lift(values: Tensor, matrix: Tensor) -> Tensor:
-            return values.unflatten(-1, (-1, len(matrix))) @ matrix
 
-        variance = lift(coefficients.scale.square(), self._squares).add_(self.leftover).flatten(-2)
-        share = coefficients.epistemic_share
-        if share.shape[1] > 1:
-            doubt = lift(coefficients.epistemic_std.square(), self._squares).flatten(-2)
-            share = (doubt / variance.mean(1)).clamp_(max=1)
-        loc = lift(coefficients.loc, self.modes).flatten(-2)
-        return Distribution(
-            loc, variance.sqrt_(), coefficients.weights, share, coefficients=coefficients
-        )
+def _scale(variance: Tensor, leftover: Tensor) -> Tensor:
+    return variance.add_(leftover).sqrt_()
+
+
+def _share(doubt: Tensor, variance: Tensor, leftover: Tensor) -> Tensor:
+    return doubt.div_(variance.mean(1).add_(leftover)).clamp_(max=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,18 +2,24 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from flowuq.datamodules.examples import Targets
 from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.factors import LowRank, Pointwise, Values
 from flowuq.numerics.pod import leading_modes
+from flowuq.numerics.products import Change, Matrix
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.held_out import fit_tails, sampled, size_quantile
 from flowuq.uncertainty.settings import CalibrationSettings
 from flowuq.uncertainty.tails import Tails
+
+LARGEST_STATE, LEAST_MODULATION = 2.5, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +47,34 @@ class Calibration:
 
     def __call__(self, raw: Distribution, horizon: Tensor | None = None) -> Distribution:
         """`horizon` is (rows,): the time since the record, in its lengths; NaN where unknown."""
-        means = raw.mean.gather(1, self.probed.expand(len(raw.loc), -1))
-        state = _state(means, self.state_centre, self.state_axes)
-        factor = _modulation(state, self.response).mul_(self.factor_at(horizon))[:, None]
-        scale = raw.scale * factor if raw.is_mixture else factor.mul_(raw.scale)
-        return replace(raw, scale=scale, tails=self.tails)
+        state = _state(raw.image_of_mean(self._along_axes), self._centre_along_axes)
+        modulation = LowRank(pad(state, (1, 0), value=1)[:, None], self._modulating)
+        scale = Pointwise(_rescaled, raw.held("scale"), modulation, self.factor_at(horizon))
+        return raw.changed(scale=scale, tails=self.tails)
 
-    def factor_at(self, horizon: Tensor | None) -> Tensor:
-        """(rows, points), or (points,) where it is the same in every row."""
+    def factor_at(self, horizon: Tensor | None) -> Values:
+        """(rows, 1, points), or (points,) where it is the same in every row."""
         if self.growth is None or horizon is None:
             return self.factor
-        return self.factor.addr((horizon - self.usual_horizon).nan_to_num(), self.growth)
+        beyond = (horizon - self.usual_horizon).nan_to_num()
+        return LowRank(pad(beyond[:, None, None], (1, 0), value=1), self._growing)
+
+    @cached_property
+    def _along_axes(self) -> Change:
+        return partial(_along, self.probed, self.state_axes)
+
+    @cached_property
+    def _centre_along_axes(self) -> Tensor:
+        return self.state_centre @ self.state_axes
+
+    @cached_property
+    def _modulating(self) -> Matrix:
+        return Matrix(pad(self.response, (0, 0, 1, 0), value=1))
+
+    @cached_property
+    def _growing(self) -> Matrix:
+        assert self.growth is not None
+        return Matrix(torch.stack([self.factor, self.growth]))
 
 
 def calibrate(
@@ -82,7 +105,7 @@ def calibrate(
     centre = means.mean(0)
     axes = leading_modes(means - centre, settings.state_patterns).T
     axes = axes / ((means - centre) @ axes).std(0).clamp(min=1e-12)
-    state = _state(means, centre, axes)
+    state = _state(means @ axes, centre @ axes)
     strength, checked = _cross_validate(
         scores[:, probed].float(), state, blocks, floor[probed], settings.state_strengths
     )
@@ -117,12 +140,20 @@ def calibrate(
     )
 
 
-def _state(means: Tensor, centre: Tensor, axes: Tensor) -> Tensor:
-    return ((means - centre) @ axes).clamp_(-2.5, 2.5)
+def _along(probed: Tensor, axes: Tensor, values: Tensor) -> Tensor:
+    return values[..., probed] @ axes
+
+
+def _state(along_axes: Tensor, centre: Tensor) -> Tensor:
+    return (along_axes - centre).clamp_(-LARGEST_STATE, LARGEST_STATE)
 
 
 def _modulation(state: Tensor, response: Tensor) -> Tensor:
-    return response.new_ones(()).addmm(state, response).clamp_(min=0.3)
+    return response.new_ones(()).addmm(state, response).clamp_(min=LEAST_MODULATION)
+
+
+def _rescaled(scale: Tensor, modulation: Tensor, factor: Tensor) -> Tensor:
+    return scale.mul_(modulation.clamp_(min=LEAST_MODULATION).mul_(factor))
 
 
 def _variance(z: Tensor) -> Tensor:

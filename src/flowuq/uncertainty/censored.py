@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Scaling
+from flowuq.numerics.factors import ALL, Rows
 from flowuq.numerics.interpolation import interpolated
+from flowuq.numerics.recording import is_recording
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.tails import Tails
 
@@ -19,6 +21,7 @@ from flowuq.uncertainty.tails import Tails
 KNOT_STEP, FIRST_KNOT, KNOTS = math.log(2), -5, 12
 NEAREST, REACH = -4.0, 8.0
 TABLE_SIZE, QUADRATURE_NODES = 12 * 256 + 1, 16
+MOST_PICKED = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +48,11 @@ class Bound:
         shift, log_factor = interpolated(self.curves.flatten(1), place.add_(self.variable * KNOTS))
         return shift + (NEAREST - distance).clamp_(min=0), log_factor
 
-    def at(self, points: Tensor) -> "Bound":
+    def at(self, points: Tensor | slice) -> "Bound":
         return replace(self, level=self.level[points], variable=self.variable[points])
+
+    def to(self, device: torch.device) -> "Bound":
+        return replace(self, level=self.level.to(device), variable=self.variable.to(device))
 
     def clip(self, values: Tensor) -> Tensor:
         return values.maximum(self.level) if self.side > 0 else values.minimum(self.level)
@@ -71,8 +77,16 @@ class Censored(Distribution):
     def unbounded(self) -> Distribution:
         return Distribution(**_parts(self))
 
-    def __getitem__(self, rows: slice) -> Distribution:
-        return self.of(self.unbounded[rows], self.bounds)
+    def marginals(self, rows: Rows = ALL, points: slice = ALL) -> Distribution:
+        bounds = tuple(bound.at(points) for bound in self.bounds)
+        return self.of(self.unbounded.marginals(rows, points), bounds)
+
+    def to(self, device: torch.device) -> Distribution:
+        return self.of(self.unbounded.to(device), tuple(bound.to(device) for bound in self.bounds))
+
+    @property
+    def is_factored(self) -> bool:
+        return self.unbounded.is_factored
 
     @cached_property
     def _near(self) -> "_Near":
@@ -88,16 +102,18 @@ class Censored(Distribution):
 
     @cached_property
     def mean(self) -> Tensor:
-        return self._near.put(
-            self.unbounded.mean, _clipped(self._near.moments[0], self._near.bounds)
-        )
+        if not (near := self._near):
+            return self.unbounded.mean
+        return near.put(self.unbounded.mean, _clipped(near.moments[0], near.bounds))
 
     @cached_property
     def std(self) -> Tensor:
-        return self._near.put(self.unbounded.std, self._near.moments[1])
+        near = self._near
+        return near.put(self.unbounded.std, near.moments[1]) if near else self.unbounded.std
 
     def quantile(self, probability: float) -> Tensor:
-        return self._clip(self._near.moved(self.unbounded.quantile(probability)))
+        quantile = self.unbounded.quantile(probability)
+        return self._clip(self._near.moved(quantile) if self._near else quantile)
 
     def realised(self, draws: Tensor) -> Tensor:
         draws = self.unbounded.realised(draws).transpose(0, 1)
@@ -140,7 +156,7 @@ def _clipped(values: Tensor, bounds: Iterable[Bound]) -> Tensor:
 
 
 def _parts(prediction: Distribution) -> dict:
-    return {each.name: getattr(prediction, each.name) for each in fields(Distribution)}
+    return {each.name: prediction.held(each.name) for each in fields(Distribution)}
 
 
 class _Near:
@@ -148,16 +164,13 @@ class _Near:
 
     def __init__(self, prediction: Distribution, bounds: tuple[Bound, ...]) -> None:
         mean, std = prediction.mean, prediction.std
-        reached = [
-            (mean.add(std, alpha=-REACH).amin(0) < bound.level)
-            if bound.side > 0
-            else (mean.add(std, alpha=REACH).amax(0) > bound.level)
-            for bound in bounds
-        ]
-        self.prediction, self.points = prediction, torch.stack(reached).any(0).nonzero()[:, 0]
+        self.prediction, self.points = prediction, _within_reach(mean, std, bounds)
         self.mean, self.std = self.take(mean), self.take(std)
         self.bounds = [bound.at(self.points) for bound in bounds]
         self.distances = [bound.distance(self.mean, self.std) for bound in self.bounds]
+
+    def __bool__(self) -> bool:
+        return self.mean.numel() > 0
 
     @cached_property
     def bend(self) -> tuple[Tensor, Tensor]:
@@ -175,9 +188,13 @@ class _Near:
         return _centred(self.prediction, self.points, (self.std * self.bend[1]).float())
 
     def take(self, values: Tensor) -> Tensor:
+        if isinstance(self.points, slice):
+            return values
         return values.gather(-1, self.points.expand(*values.shape[:-1], -1))
 
     def put(self, values: Tensor, own: Tensor) -> Tensor:
+        if isinstance(self.points, slice):
+            return own.to(values.dtype)
         return values.scatter(-1, self.points.expand_as(own), own.to(values.dtype))
 
     def moved(self, values: Tensor) -> Tensor:
@@ -224,6 +241,20 @@ class _Near:
         return mean, self.std * factor
 
 
+def _within_reach(mean: Tensor, std: Tensor, bounds: tuple[Bound, ...]) -> Tensor | slice:
+    """The points near a bound in any row, or all points where picking them would not pay."""
+    if is_recording() or not mean.is_cpu:
+        return ALL
+    reached = [
+        (mean.add(std, alpha=-REACH).amin(0) < bound.level)
+        if bound.side > 0
+        else (mean.add(std, alpha=REACH).amax(0) > bound.level)
+        for bound in bounds
+    ]
+    points = torch.stack(reached).any(0).nonzero()[:, 0]
+    return points if len(points) < MOST_PICKED * mean.shape[1] else ALL
+
+
 @lru_cache(maxsize=4)
 def _moment_tables(curves: Tensor, tails: Tails) -> Tensor:
     """(2, variables × TABLE_SIZE): what a floor adds to a mean clipped to it, and the std."""
@@ -240,7 +271,7 @@ def _moment_tables(curves: Tensor, tails: Tails) -> Tensor:
     return torch.cat([mean - distance.clamp(min=0), std])
 
 
-def _centred(prediction: Distribution, points: Tensor, std: Tensor) -> Distribution:
+def _centred(prediction: Distribution, points: Tensor | slice, std: Tensor) -> Distribution:
     """The marginals at `points`, moved to a mean of zero and stretched to `std`."""
     weights, tails = prediction.weights, prediction.tails
     loc, scale = torch.zeros_like(std)[:, None], std[:, None]

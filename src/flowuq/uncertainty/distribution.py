@@ -3,33 +3,49 @@
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Scaling
+from flowuq.numerics.factors import (
+    ALL,
+    Deferred,
+    Factors,
+    Rows,
+    Values,
+    deferring,
+    linear_image,
+    part,
+)
+from flowuq.numerics.products import Change
 from flowuq.uncertainty.process.simulation import Coherence
 from flowuq.uncertainty.quantiles import mixture_quantile
 from flowuq.uncertainty.sampler import Sampler
 from flowuq.uncertainty.tails import Tails, mean_absolute
 
 
+@deferring
 @dataclass(frozen=True, eq=False)
 class Distribution:
     """For each row, a mixture over whole fields: loc_k + scale_k·Z with weight w_k.
 
     Methods take and return (rows, points), in the units of `scaling`, unless they say otherwise.
+
+    `loc`, `scale` and `epistemic_share` may be given as `Factors`, such as coefficients and modes.
+    They stay so until they are read, so that what nobody asks for is never worked out.
     """
 
-    loc: Tensor
+    loc: Deferred
     """(rows, components, points)."""
-    scale: Tensor
+    scale: Deferred
     """(rows, components, points): each component's standard deviation."""
     weights: Tensor
     """(rows, components), summing to one."""
-    epistemic_share: Tensor
+    epistemic_share: Deferred
     """The part of the variance that is doubt about the model; (rows, points) or (rows, 1)."""
     tails: Tails = field(default_factory=Tails)
     correlation: Tensor | None = None
@@ -56,19 +72,51 @@ class Distribution:
         share = 0 * ones if epistemic_share is None else epistemic_share
         return cls(mean[:, None], variance.sqrt().expand_as(mean)[:, None], ones, share)
 
-    def __getitem__(self, rows: slice | Tensor) -> "Distribution":
-        """The marginal distributions of some rows, without their correlation or coefficients."""
-        by_row = self.loc, self.scale, self.weights, self.epistemic_share
-        loc, scale, weights, share = (part[rows] for part in by_row)
-        return Distribution(loc, scale, weights, share, self.tails, scaling=self.scaling)
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __getitem__(self, rows: Rows) -> "Distribution":
+        return self.marginals(rows)
+
+    def marginals(self, rows: Rows = ALL, points: slice = ALL) -> "Distribution":
+        """Those of some rows and points, without their correlation or coefficients."""
+        loc, scale, share = (part(each, rows, points) for each in self._factors)
+        scaling = self.scaling and self.scaling.at(points)
+        return Distribution(loc, scale, self.weights[rows], share, self.tails, scaling=scaling)
+
+    def to(self, device: torch.device) -> "Distribution":
+        """The marginals, to be worked out on that device."""
+        loc, scale, share = (each.to(device) for each in self._factors)
+        weights, scaling = self.weights.to(device), self.scaling and self.scaling.to(device)
+        return Distribution(loc, scale, weights, share, self.tails, scaling=scaling)
+
+    @property
+    def _factors(self) -> tuple[Values, ...]:
+        return tuple(map(self.held, ("loc", "scale", "epistemic_share")))
+
+    def held(self, name: str) -> Any:
+        """A field as it is, which leaves factors apart."""
+        return vars(self)[name]
+
+    def changed(self, **changes: Any) -> Self:
+        """As `dataclasses.replace`, which would read every field and so make it dense."""
+        return type(self)(**{each.name: self.held(each.name) for each in fields(self)} | changes)
+
+    def image_of_mean(self, linear: Change) -> Tensor:
+        """A linear map of the standardised mean, which never needs the field of a low-rank one."""
+        return self.mixed(linear_image(self.held("loc"), linear))
+
+    @property
+    def is_factored(self) -> bool:
+        return isinstance(self.held("loc"), Factors)
 
     @property
     def is_mixture(self) -> bool:
-        return self.loc.shape[1] > 1
+        return self.weights.shape[1] > 1
 
     def mixed(self, values: Tensor) -> Tensor:
         """The average of (rows, components, points) values over the components."""
-        return (self.weights[..., None] * values).sum(1) if self.is_mixture else values[:, 0]
+        return (self.weights[:, None].to(values) @ values if self.is_mixture else values)[:, 0]
 
     def _error(self, y: Tensor) -> Tensor:
         if self.scaling:
@@ -82,15 +130,19 @@ class Distribution:
         return standardised * self.scaling.unit if self.scaling else standardised
 
     @cached_property
+    def _centre(self) -> Tensor:
+        return self.mixed(self.loc)
+
+    @cached_property
     def mean(self) -> Tensor:
-        return self._position(self.mixed(self.loc))
+        return self._position(self._centre)
 
     @cached_property
     def std(self) -> Tensor:
         if not self.is_mixture:
             return self._size(self.scale[:, 0])
-        apart = self.loc - self.mixed(self.loc)[:, None]
-        return self._size(self.mixed(self.scale.square() + apart.square()).sqrt())
+        squares = (self.loc - self._centre[:, None]).square_().addcmul_(self.scale, self.scale)
+        return self._size(self.mixed(squares).sqrt_())
 
     @property
     def epistemic_std(self) -> Tensor:

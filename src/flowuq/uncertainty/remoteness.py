@@ -1,7 +1,7 @@
 """How far a row is from the training record: in its readings, and in time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from flowuq.datamodules import times
 from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.factors import times_rows
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.gaussian import gap_patterns, runs
@@ -120,7 +121,7 @@ class Unfamiliarity:
 
 def widened(raw: Distribution, factor: Tensor) -> Distribution:
     """With each row's scale multiplied by its (rows,) factor."""
-    return replace(raw, scale=raw.scale * factor[:, None, None])
+    return raw.changed(scale=times_rows(raw.held("scale"), factor[:, None, None]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Calibration by one factor, for errors that belong to no point or must keep a symmetry."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -30,7 +30,7 @@ class UniformCalibration:
         if self.usual_doubt is not None:
             excess = (raw.std.mean(1) / self.usual_doubt).clamp(min=1)
             factor = (factor * excess).clamp(max=1)[:, None, None]
-        return replace(raw, scale=raw.scale * factor, tails=self.tails)
+        return raw.changed(scale=raw.scale * factor, tails=self.tails)
 
 
 def calibrate_moving(

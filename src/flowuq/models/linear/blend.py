@@ -1,14 +1,17 @@
 """A blend of experts that each predict POD coefficients."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from functools import reduce
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
 
 import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
 from flowuq.models.base import Parts, Predictor
+from flowuq.numerics.factors import LowRank, Values, expanded
+from flowuq.numerics.products import Change, Matrix
 from flowuq.uncertainty.distribution import Distribution
 
 
@@ -19,6 +22,14 @@ class Expert(ABC):
     @abstractmethod
     def __call__(self, inputs: Inputs) -> Tensor:
         """(rows, steps × rank) coefficients."""
+
+    def narrowed(self, kept: Change) -> Callable[[Inputs], Tensor]:
+        """For the outputs that `kept` takes from a last axis. Override it to skip the others."""
+        return partial(_narrowed, self, kept)
+
+
+def _narrowed(expert: Expert, kept: Change, inputs: Inputs) -> Tensor:
+    return kept(expert(inputs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,36 +88,51 @@ class BlendedExperts(Predictor):
         mean, factor, share = (torch.empty(len(inputs), n) for n in (len(self.drift), 1, 1))
         needs = torch.tensor([blend.lags for blend in self.blends[1:]])
         levels = (needs <= inputs.depth[:, None]).sum(1)
-        present = levels.unique()
+        present = levels.unique().tolist()
         for level in present:
             blend = self.blends[level]
-            own = levels == level if len(present) > 1 else slice(None)
-            some = inputs[own]
-            predictions = [known[i][own] if known else self.experts[i](some) for i in blend.experts]
-            blended = blend([self._kept(each) for each in predictions])
-            mean[own], factor[own], share[own] = (part.float() for part in blended)
+            own = (levels == level).nonzero()[:, 0] if len(present) > 1 else slice(None)
+            if known:
+                predictions = [self._kept(known[i][own]) for i in blend.experts]
+            else:
+                some = inputs[own]
+                predictions = [self._narrowed[i](some) for i in blend.experts]
+            mean[own], factor[own], share[own] = (part.float() for part in blend(predictions))
         if not known:
             mean += self.drift
 
         def part(rows: slice) -> Distribution:
-            used, which = levels[rows].unique(return_inverse=True)
-            blends = [self.blends[level] for level in used]
-
-            def gaussian(loc: Tensor, stds: list[Tensor]) -> Distribution:
-                std = factor[rows] * (stds[0] if len(stds) == 1 else torch.stack(stds)[which])
-                return Distribution(
-                    loc[:, None], std[:, None], loc.new_ones(len(loc), 1), share[rows]
-                )
-
-            by_step = mean[rows].unflatten(1, (-1, len(self.modes)))
-            return replace(
-                gaussian((by_step @ self.modes).flatten(1), [r.field_std for r in blends]),
-                coefficients=gaussian(mean[rows], [r.coefficient_std for r in blends]),
-            )
+            loc, ones = mean[rows, None], torch.ones_like(factor[rows])
+            scales = (_scale(factor[rows], levels[rows], stds) for stds in self._stds)
+            coefficients = Distribution(loc, next(scales), ones, share[rows])
+            field = expanded(loc, self._modes)
+            return Distribution(field, next(scales), ones, share[rows], coefficients=coefficients)
 
         return part
+
+    @cached_property
+    def _modes(self) -> Matrix:
+        return Matrix(self.modes)
+
+    @cached_property
+    def _stds(self) -> tuple[Tensor, Tensor]:
+        """Each blend's, in the coefficients and in the field."""
+        pairs = ((blend.coefficient_std, blend.field_std) for blend in self.blends)
+        of_coefficients, of_field = map(torch.stack, zip(*pairs, strict=True))
+        return of_coefficients, of_field
+
+    @cached_property
+    def _narrowed(self) -> list[Callable[[Inputs], Tensor]]:
+        return [expert.narrowed(self._kept) for expert in self.experts]
 
     def _kept(self, coefficients: Tensor) -> Tensor:
         """The coefficients of each step that the basis has modes for."""
         rank = len(self.modes)
-        return coefficients.unflatten(1, (len(self.drift) // rank, -1))[..., :rank].flatten(1)
+        by_step = coefficients.unflatten(-1, (len(self.drift) // rank, -1))
+        return by_step[..., :rank].flatten(-2)
+
+
+def _scale(factor: Tensor, levels: Tensor, stds: Tensor) -> Values:
+    """Each row's (rows, 1) `factor` times the one of (levels, width) `stds` that it has."""
+    used = levels.unique()
+    return LowRank((factor * (levels[:, None] == used))[:, None], Matrix(stds[used]))

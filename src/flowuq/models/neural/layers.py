@@ -81,12 +81,18 @@ class Perceptrons(Networks):
         return zip(self.weights.parameters(), self.biases.parameters(), strict=True)
 
     def forward(self, features: Tensor, joined: Tensor) -> Tensor:
+        *_, (weight, bias) = self.layers()
+        return torch.baddbmm(bias, self.last_inputs(features, joined), weight)
+
+    def last_inputs(self, features: Tensor, joined: Tensor) -> Tensor:
+        """(members, rows, width): what the last layer is given."""
         x = features
         for layer, (weight, bias) in enumerate(self.layers()):
             x = ACTIVATIONS[self.activation](x) if layer else x.expand(len(weight), -1, -1)
             if layer == self.join_at and joined.shape[1]:
                 x = torch.cat([x, joined.to(x.dtype).expand(len(weight), -1, -1)], -1)
-            x = torch.baddbmm(bias, x, weight)
+            if layer < len(self.weights) - 1:
+                x = torch.baddbmm(bias, x, weight)
         return x
 
     def only(self, members: Tensor) -> Self:
@@ -108,12 +114,17 @@ def mixture_width(components: int, outputs: int) -> int:
     return components * (1 + 2 * outputs)
 
 
+def mixture_parts(raw: Tensor, components: int) -> tuple[Tensor, ...]:
+    """The columns for the logits, the locations and the scales, each (..., components, some)."""
+    each = raw.unflatten(-1, (components, -1))
+    outputs = each.shape[-1] // 2
+    return each.split([1, outputs, outputs], -1)
+
+
 def mixture(raw: Tensor, components: int) -> tuple[Tensor, Tensor, Tensor]:
     """Read a last layer, (..., width), as a Gaussian mixture, in float32 at any precision.
 
     Gives log-weights (..., components), and locations and scales (..., components, outputs).
     """
-    each = raw.float().unflatten(-1, (components, -1))
-    outputs = each.shape[-1] // 2
-    logits, loc, scale = each.split([1, outputs, outputs], -1)
+    logits, loc, scale = mixture_parts(raw.float(), components)
     return logits[..., 0].log_softmax(-1), loc, functional.softplus(scale) + LEAST_SCALE

@@ -1,6 +1,7 @@
 """A trained network: from inputs to features, through the layers, to a distribution."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -9,8 +10,9 @@ from torch import Tensor
 from flowuq.datamodules.examples import Inputs
 from flowuq.models.base import Parts, Predictor
 from flowuq.models.linear.blend import Expert
-from flowuq.models.neural.layers import Networks, mixture
+from flowuq.models.neural.layers import Networks, Perceptrons, mixture, mixture_parts
 from flowuq.models.reduced import Basis
+from flowuq.numerics.products import Change, Matrix
 from flowuq.uncertainty.distribution import Distribution
 
 
@@ -101,3 +103,28 @@ class NetworkExpert(Expert):
     def __call__(self, inputs: Inputs) -> Tensor:
         members = self.network.members(*self.network.encoder(inputs))
         return torch.stack([member.mean for member in members]).mean(0)
+
+    def narrowed(self, kept: Change) -> Callable[[Inputs], Tensor]:
+        network, layers = self.network, self.network.layers
+        if network.components > 1 or not isinstance(layers, Perceptrons):
+            return super().narrowed(kept)
+        *_, last = layers.layers()
+        weights, bias = (mixture_parts(each, 1)[1][:, :, 0] * network.unit for each in last)
+        joint = Matrix(kept(weights.flatten(0, 1) / len(weights)).contiguous())
+        return _MeanOfMembers(
+            network.encoder, layers, joint, kept(network.centre + bias.mean(0)[0])
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _MeanOfMembers:
+    """It is linear in what the last layers are given, so it takes one product, and no scales."""
+
+    encoder: Encoder
+    layers: Perceptrons
+    weights: Matrix
+    bias: Tensor
+
+    def __call__(self, inputs: Inputs) -> Tensor:
+        given = self.layers.last_inputs(*self.encoder(inputs))
+        return self.weights.weighted(given.transpose(0, 1).flatten(1), self.bias)
