@@ -17,6 +17,7 @@ from timed.interfaces import interfaces
 from timed.polars import polars
 from timed.prediction import prediction
 from timed.shallow_water import shallow_water
+from timed.streaming import streaming
 from timed.training import training
 from timed.wakes import cylinder
 from timing import ROOT
@@ -30,6 +31,7 @@ PARTS = {
     for part in (
         training,
         prediction,
+        streaming,
         algebra,
         cylinder,
         commands,

@@ -8,6 +8,7 @@ import xarray as xr
 from hypothesis import settings
 from scipy.signal import lfilter
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before anything can import onnxruntime
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

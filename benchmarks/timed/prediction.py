@@ -1,6 +1,5 @@
 """Fields from readings, with the model loaded."""
 
-import itertools
 from collections.abc import Iterator
 from functools import partial
 
@@ -45,11 +44,3 @@ def _compared(name: str, training: Snapshots) -> Iterator[Ratio]:
     for label, taken in zip(engines, theirs, strict=True):
         yield Ratio(f"{name}: mean and std of {ROWS:,} rows", ours, f"{label}, mean alone", taken)
     yield Ratio(f"{name}: the same and both bounds", with_bounds, "the faster", min(theirs), None)
-
-    stream, window, rows = model.stream(), readings[: Shred.lags], itertools.cycle(known)
-    ours, *theirs = race(
-        lambda: stream(next(rows)),
-        *(partial(shred_fields, engine, window) for engine in engines.values()),
-        rounds=200,
-    )
-    yield Ratio(f"{name}: one reading, streamed", ours, "the faster", min(theirs), None)

@@ -106,8 +106,8 @@ def users_files(tmp_path, monkeypatch, make_flow):
 
 
 def test_every_command_runs_in_small_form(users_files):
-    """The architecture page's are `test_extension`'s, and a dashboard needs a login."""
-    pages = [page for page in PAGES if page.stem != "architecture"]
+    """`test_extension` and `test_export` run two pages' own, and a dashboard needs a login."""
+    pages = [page for page in PAGES if page.stem not in ("architecture", "export")]
     every = [words for page in pages for words in commands(page) if words[0] != "dashboard"]
     assert len(every) > 20
     for words in map(in_small_form, every):

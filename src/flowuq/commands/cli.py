@@ -12,6 +12,7 @@ COMMANDS = {
     "sweep": "train many settings in parallel, or search for the best",
     "predict": "turn readings into fields with a trained model",
     "quantities": "indices, regional means and point values of the field, with error bars",
+    "export": "write a fixed-sensor model as ONNX, to run it outside Python",
     "fill": "fill the holes of a record, with error bars",
     "place": "choose where to put sensors",
     "suggest": "choose the parameters to simulate next",

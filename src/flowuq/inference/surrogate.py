@@ -105,6 +105,15 @@ class Surrogate:
     def save(self, folder: str | Path) -> None:
         storage.save(Path(folder), self)
 
+    def export(self, path: str | Path, level: float = 0.95, with_time: bool = False) -> str:
+        """Write an ONNX file that turns a window of readings into the field, and describe it.
+
+        `with_time` adds the input `time`, with which the bands grow with the time since training.
+        """
+        from flowuq.inference.export.onnx_file import export
+
+        return export(self, Path(path), level, with_time)
+
     def predict(
         self,
         readings: ReadingsLike | None = None,

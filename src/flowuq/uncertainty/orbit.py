@@ -50,6 +50,11 @@ class Orbit:
         return found
 
     @cached_property
+    def whole(self) -> "Surface":
+        """For windows without gaps."""
+        return Surface(self.centres.flatten(1))
+
+    @cached_property
     def _surfaces(self) -> "Remembered[Surface]":
         return Remembered(self._surface, len(self.centres) ** 2)
 
