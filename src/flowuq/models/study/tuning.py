@@ -15,7 +15,7 @@ MOST_TUNING_RUNS, MOST_NESTED_RUNS, FOLDS = 150, 50, 6
 CLEAR_GAIN = 12.0
 """A fall in runs × the log error that chance does not give."""
 ENOUGH_RUNS_EACH, SURE_GAIN = 4, math.log(2)
-"""With fewer runs for each term of the trend, chance gives any gain short of halving the error."""
+"""With fewer runs for each parameter, chance gives any gain short of halving the error."""
 ALIKE = 4.0
 """The spreads of a few runs differ by up to this factor in parameters of one range."""
 STEPS = 2.0, 2.0, 2.0, 1.4, 1.4, 1.15
@@ -31,7 +31,7 @@ def log_error(weights: Tensor, gram: Tensor) -> float:
 
 def least_gain(runs: Tensor) -> float:
     """The fall in the log error without which (runs, parameters) keep to the thin plate."""
-    return SURE_GAIN * (len(runs) < ENOUGH_RUNS_EACH * (1 + runs.shape[1]))
+    return SURE_GAIN * (len(runs) < ENOUGH_RUNS_EACH * runs.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
