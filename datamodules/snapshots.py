@@ -208,7 +208,8 @@ class Source(FieldSettings, ABC):
     """The task to use, for a source with no field that sensors could read."""
 
     @abstractmethod
-    def load(self) -> Snapshots: ...
+    def load(self) -> Snapshots:
+        """Read, download or simulate all the snapshots."""
 
     def load_with_settings(self) -> Snapshots:
         """What `load` gives, under the settings that every dataset has."""

@@ -1,21 +1,23 @@
 """Sphinx's settings for `make docs`. The site keeps the repository's layout and links."""
 
 import re
-from importlib.metadata import version as version_of
+import tomllib
+from pathlib import Path
 
 from docutils.nodes import SkipNode
 from latex2mathml.converter import convert
 
 project, copyright = "flowuq", "the flowuq authors"
-release = version_of(project)
+release = tomllib.loads(Path("../pyproject.toml").read_text())["project"]["version"]
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/**"]
 exclude_patterns = [".*", "build", "runs", "scratch", "sweeps"]
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc"]
 
 myst_enable_extensions = ["dollarmath"]
 myst_fence_as_directive = ["math"]
 myst_heading_anchors = 4
+smartquotes = False
 default_role = "code"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
@@ -33,11 +35,12 @@ def add_contents(app, page, source):
             source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {title}\n\n{pages}\n```\n"
 
 
-def as_mathml(display):
+def as_mathml(display, padding):
     """Browsers draw MathML themselves, so the site needs no network."""
 
     def visit(writer, node):
-        writer.body.append(convert(node.astext(), display=display))
+        mathml = convert(node.astext(), display=display)
+        writer.body.append(mathml.replace("<math ", f'<math style="padding: {padding}" '))
         raise SkipNode
 
     return visit, None
@@ -45,4 +48,4 @@ def as_mathml(display):
 
 def setup(app):
     app.connect("source-read", add_contents)
-    app.add_html_math_renderer("mathml", as_mathml("inline"), as_mathml("block"))
+    app.add_html_math_renderer("mathml", as_mathml("inline", "0"), as_mathml("block", "0.6em 0"))

@@ -79,10 +79,15 @@ def mark(ax: Axes, x: object, y: object, marker: str = "o") -> None:
 
 
 def readme(run: Path) -> Figure:
-    """The test row with the median error, and the point furthest from any sensor."""
+    """Of the most energetic tenth of the test rows, the one with the median error.
+
+    The trace is at the point that is furthest from any sensor, on the periodic square.
+    """
     field, sensors = xr.load_dataset(run / "predictions.nc"), pd.read_csv(run / "sensors.csv")
     errors = ((field["mean"] - field["truth"]) ** 2).mean(["y", "x"]).to_numpy()
-    row = field.isel(time=int(np.argsort(errors)[len(errors) // 2]))
+    bursts = np.argsort(field["truth"].var(["y", "x"]).to_numpy())[-len(errors) // 10 :]
+    chosen = bursts[np.argsort(errors[bursts])[len(bursts) // 2]]
+    row = field.isel(time=chosen)
     figure, axes, trace = maps_over_trace(*compared(row, row["truth"]), "vorticity", 2.3)
     mark(axes[0], sensors["x"], sensors["y"])
     axes[0].set_title(f"truth, and {len(sensors)} sensors")
@@ -90,7 +95,9 @@ def readme(run: Path) -> Figure:
     apart = abs(np.exp(1j * field.x) - np.exp(1j * at.x)) + abs(
         np.exp(1j * field.y) - np.exp(1j * at.y)
     )
-    point = field.isel(apart.min("index").argmax(["x", "y"])).isel(time=slice(200))
+    near = slice(max(0, chosen - 90), chosen + 90)
+    point = field.isel(apart.min("index").argmax(["x", "y"])).isel(time=near)
+    trace.axvline(row.time, color="0.6", lw=1, label="the maps")
     axes[1].plot(point.x, point.y, "k+", ms=10)
     band(trace, point, point["truth"], xlabel="time", ylabel="vorticity at +")
     return figure

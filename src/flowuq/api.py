@@ -52,28 +52,27 @@ def fit(
 ) -> Surrogate:
     """Train a model on all of `data`.
 
-    Args:
-        data: A field over time and space, as a `DataArray`, a `Dataset` or an array.
-        sensors: A table or CSV file with a column for each coordinate, or how many sensors to
-            place, 10 by default. With 0, the model predicts from observations alone.
-        parameters: A table with a row for each of the `trajectories`, or else for each snapshot
-            as a steady case. The model predicts from them alone, unless `sensors` are given too.
-        model: A name in conf/model, an object from `make_model`, or a `Model` of your own.
-        noise: The sensors' standard deviation in the data's units, one for all or by name.
-        history: The most past readings that the model may use.
-        future: The most later steps that a result may use, 0 by default.
-        readings: What the sensors really recorded, indexed by time. If that is faster than
-            `data`, the model works at its rate.
-        time_dim: The name or number of the time axis, if the data leaves it open.
-        coords: The coordinates or axes of space, if the data leaves them open.
-        trajectories: The name or number of the axis that counts separate runs.
-        missing: The code or codes of missing values, or "none". By default they are found.
-        symmetries: What maps a solution to another, such as `{"shifts": ["x"]}`.
-        bounds: The field's floor and ceiling, such as `(0, None)`. By default they are found.
-        weights: Whether points count by their "area", or alike as "points".
-        seed: One seed gives one result on one machine.
-        overrides: Settings as `train.py` takes them, such as "task=forecast", which win over the
-            keywords. Those for reading, testing or logging are refused.
+    :param data: A field over time and space, as a `DataArray`, a `Dataset` or an array.
+    :param sensors: A table or CSV file with a column for each coordinate, or how many sensors to
+        place, 10 by default. With 0, the model predicts from observations alone.
+    :param parameters: A table with a row for each of the `trajectories`, or else for each snapshot
+        as a steady case. The model predicts from them alone, unless `sensors` are given too.
+    :param model: A name in conf/model, an object from `make_model`, or a `Model` of your own.
+    :param noise: The sensors' standard deviation in the data's units, one for all or by name.
+    :param history: The most past readings that the model may use.
+    :param future: The most later steps that a result may use, 0 by default.
+    :param readings: What the sensors really recorded, indexed by time. If that is faster than
+        `data`, the model works at its rate.
+    :param time_dim: The name or number of the time axis, if the data leaves it open.
+    :param coords: The coordinates or axes of space, if the data leaves them open.
+    :param trajectories: The name or number of the axis that counts separate runs.
+    :param missing: The code or codes of missing values, or "none". By default they are found.
+    :param symmetries: What maps a solution to another, such as `{"shifts": ["x"]}`.
+    :param bounds: The field's floor and ceiling, such as `(0, None)`. By default they are found.
+    :param weights: Whether points count by their "area", or alike as "points".
+    :param seed: One seed gives one result on one machine.
+    :param overrides: Settings as `train.py` takes them, such as "task=forecast", which win over the
+        keywords. Those for reading, testing or logging are refused.
     """
     if sensors is None:
         sensors = 10 if parameters is None else 0
@@ -146,12 +145,11 @@ def place_sensors(
 ) -> pd.DataFrame:
     """A table of `count` sensors, the kept ones first and the rest in order of choice.
 
-    Args:
-        method: "greedy", "qr", "uncertainty" or "random".
-        keep: A table or CSV file of sensors that are already installed.
-        allowed: True where new sensors may go, in the shape of one snapshot.
-        min_distance: From any other sensor, in the coordinates' units, or degrees on a globe.
-        noise: The sensors' standard deviation, which steers "greedy" to stronger signals.
+    :param method: "greedy", "qr", "uncertainty" or "random".
+    :param keep: A table or CSV file of sensors that are already installed.
+    :param allowed: True where new sensors may go, in the shape of one snapshot.
+    :param min_distance: From any other sensor, in the coordinates' units, or degrees on a globe.
+    :param noise: The sensors' standard deviation, which steers "greedy" to stronger signals.
 
     The other arguments are those of `fit`.
     """

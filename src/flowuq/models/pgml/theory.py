@@ -61,7 +61,8 @@ class Theory(Stored, ABC):
         return cls()
 
     @abstractmethod
-    def __call__(self, known: Known) -> Guidance: ...
+    def __call__(self, known: Known) -> Guidance:
+        """What the theory makes of each row's readings and parameters, in physical units."""
 
     @property
     def negated_by_mirror(self) -> tuple[int, ...]:
