@@ -1,8 +1,7 @@
 """Draws the manual's pictures. `guides.py` calls it for each guide, in that guide's folder.
 
-The README's picture is of a finished run:
+The README's picture is of a finished run of model=conv on Kolmogorov flow:
 
-    python train.py dataset=kolmogorov model=conv out=runs/kolmogorov
     python docs/scripts/pictures.py runs/kolmogorov
 """
 

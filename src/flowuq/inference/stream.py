@@ -31,9 +31,10 @@ KEPT_ROWS = 1024
 
 
 class Stream:
-    """Keeps its own history, so each result is that row of a batch of all readings so far.
+    """What `Surrogate.stream` returns: call it with one reading at a time.
 
-    A row that comes late is put in its place among the last `KEPT_ROWS` of its trajectory.
+    It keeps its own history, so each result is that row of a batch of all readings so far. A row
+    that comes late is put in its place among the last 1,024 of its trajectory.
     """
 
     def __init__(self, surrogate: "Surrogate", level: float | None, noise: NoiseLike) -> None:
