@@ -44,7 +44,8 @@ class Monitor:
         whole = windows[windows.sum((1, 2)).isfinite()]
         exact = windows.new_zeros(windows.shape[2])
         plain = cls(Gaussian.fit(whole.flatten(1)), LEAST_OUTLIER, exact + 1, rounding, None)
-        residuals = torch.from_numpy(plain.newest(windows.numpy(), exact.numpy()))
+        parts = (plain.newest(part.numpy(), exact.numpy()) for part in windows.split(2048))
+        residuals = torch.from_numpy(np.concatenate(list(parts)))
         # New rows have residuals of about unit size. These show how unevenly they come.
         residuals /= residuals.square().mean().sqrt().clamp(0.5, 1)
         squares = residuals.square().unfold(0, min(SPAN, len(windows)), 1).mean(2)

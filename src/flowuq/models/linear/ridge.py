@@ -10,6 +10,7 @@ from flowuq.datamodules.problem import Problem
 from flowuq.models.linear.experts import KernelExpert, LinearExpert, fading, square_distances
 from flowuq.models.linear.weighting import Candidate, bands, from_other_blocks
 from flowuq.models.reduced import Reduction
+from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.rows import KEPT_ROWS, ByRow, by_row
 from flowuq.numerics.sampling import stratified_indices, stratified_rows
 from flowuq.uncertainty.gaussian import alike
@@ -76,11 +77,13 @@ class RidgePath:
         variances, axes = torch.linalg.eigh(xx - x.outer(x))
         return cls(x, y, variances.clamp(min=0), axes, axes.T @ (xy - x.outer(y)))
 
-    def square_errors(self, features: Tensor, truth: Tensor) -> Tensor:
-        """(ridges, rows, outputs)."""
-        ridges = RIDGES.to(features.device)[:, None, None]
-        turned = (features - self.x) @ self.axes / (self.variances + ridges)
-        return (turned @ self.cross).add_(self.y - truth).square_()
+    def square_errors(self, features: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
+        """(ridges, outputs), summed over the rows with their `weights`."""
+        turned, apart, errors = (features - self.x) @ self.axes, self.y - truth, []
+        for chunk in row_chunks(len(RIDGES), turned.numel() + apart.numel(), 2**19):
+            shrunk = turned / (self.variances + RIDGES[chunk, None, None].to(turned.device))
+            errors.append(weights @ (shrunk @ self.cross).add_(apart).square_())
+        return torch.cat(errors)
 
     def solution(self, ridge: Tensor) -> tuple[Tensor, Tensor]:
         """Weights and bias, with an (outputs,) ridge."""
@@ -112,7 +115,7 @@ class Regression:
                 paths[block] = RidgePath.of(own)
                 scored = rows[stratified_rows(out, MOST_SCORED_ROWS)]
                 weights, truth = self._weighted_truth(scored)
-                errors += weights @ paths[block].square_errors(features.held[scored], truth)
+                errors += paths[block].square_errors(features.held[scored], truth, weights)
         by_band = errors.new_zeros(len(RIDGES), int(band.max()) + 1).index_add_(1, band, errors)
         ridge = RIDGES.to(self.device)[by_band.argmin(0)][band]
         folds = {block: path.solution(ridge) for block, path in paths.items()}

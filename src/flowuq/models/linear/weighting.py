@@ -23,7 +23,7 @@ from flowuq.numerics.sampling import stratified_indices, stratified_rows
 from flowuq.schema.settings import Settings
 from flowuq.uncertainty.distribution import Distribution
 
-ERRORS_AT_ONCE = 2**21
+ERRORS_AT_ONCE = 2**20
 ROUND_OFF = 1e-4
 STRETCHES = 10
 
@@ -142,9 +142,12 @@ def fit_blend(
         max(longest, min(2, ladder[-1])), experts, tuple(blends), basis.modes, drift
     )
 
+    # With the experts' predictions known, only the depth of a window matters.
+    depths = replace(problem.inputs(1), depth=problem.depth)
+
     def held_out(rows: Tensor) -> Distribution:
-        known = [c.held_out[rows] for c in chosen]
-        return predictor.in_parts(problem.held_out_inputs[rows], known)(slice(None))
+        known = [c.held_out[rows].float() for c in chosen]
+        return predictor.in_parts(depths[rows], known)(slice(None))
 
     return Fit(predictor, held_out, choices=_choices(problem, blends[-1], chosen, rank))
 
