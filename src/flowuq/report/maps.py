@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
@@ -29,6 +30,22 @@ ENDS = {(False, False): "neither", (True, False): "min", (False, True): "max", (
 
 Colours = tuple[str, float, float]
 """A colour map, and the values at its ends."""
+
+
+class _Pixels(Artist):
+    """An image that already has the figure's resolution, and so needs no resampling."""
+
+    zorder = -1
+
+    def __init__(self, left: int, bottom: int) -> None:
+        super().__init__()
+        self.corner = left, bottom
+        self.colours = np.zeros((1, 1, 4), np.uint8)
+        """(height, width, RGBA), from the bottom row up."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        if self.get_visible():
+            renderer.draw_image(renderer.new_gc(), *self.corner, self.colours)
 
 
 class Maps:
@@ -70,19 +87,20 @@ class Maps:
             axes.set(ylabel=labelled(up), title=with_units(title, units))
             axes.locator_params(axis="x", nbins=6 if ratio < 0.8 and len(layers) != 3 else 3)
             axes.locator_params(axis="y", nbins=4 if ratio > 0.2 else 2)
-            image = self.figure.figimage(
-                np.zeros((1, 1, 4)), *pixel_box(axes)[:2], origin="lower", zorder=-1
-            )
+            self.figure.add_artist(image := _Pixels(*pixel_box(axes)[:2]))
+            # The bar has widened the range of a constant field.
+            shading = scale.cmap, *map(float, scale.get_clim())
             outline = () if body is None or section.cut else body.T
             solid = axes.fill(*outline, facecolor="#59636e", edgecolor=INK, linewidth=0.6)
-            self.layers.append((layer, scale, image, solid, *axes.plot([], [], **SENSOR)))
+            self.layers.append((layer, shading, image, solid, *axes.plot([], [], **SENSOR)))
 
     def show(self, frame: int, marks: pd.DataFrame) -> list[Artist]:
         """Gives the artists that changed, from the back. `marks` has a column for each axis."""
         x, y = (marks[axis].to_numpy(float) for axis in self.names)
         changed: list[Artist] = []
-        for layer, scale, image, solid, dots in self.layers:
-            image.set_data(scale.cmap(scale.norm(self.raster(layer[frame])), bytes=True))
+        for layer, (cmap, low, high), image, solid, dots in self.layers:
+            shares = (self.raster(layer[frame]) - low) / (high - low)
+            image.colours = cmap(shares, bytes=True)
             dots.set_data(self.seam(x), y)
             changed += image, *solid, dots
         return changed

@@ -55,6 +55,8 @@ class NetworkModule(pl.LightningModule):
                 return ((error / scale).square() / 2 + scale.log()) * emphasis
 
             each = misfits(scale)
+            if self.settings.loss == "weighted" and self.training and loc.shape[-2] == 1:
+                return (scale.detach() * each).mean((-1, -2))  # as below, with no shares to find
             if self.settings.loss == "weighted":
                 shares = (log_weights - each.sum(-1)).detach().softmax(-1)[..., None]
                 if self.training:
