@@ -127,6 +127,7 @@ def test_what_cannot_be_recorded_is_refused_by_name(page, tmp_path):
         "Remembering .* carries a state": replace(model, predictor=Remembering()),
         "later readings": replace(model, offsets=(0, -1, 1)),
         "model=symmetric": flowuq.load(RELEASED / "symmetric"),
+        "model=pgml": flowuq.load(RELEASED / "pgml"),
         "no fixed sensors": flowuq.load(RELEASED / "gp_trajectory"),
     }
     for words, each in refused.items():

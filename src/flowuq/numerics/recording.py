@@ -7,7 +7,7 @@ branch on anything else. A branch on the inputs is refused, and is never taken f
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -29,6 +29,7 @@ _SIZED_BY_VALUES = {
     "unique_consecutive",
     "unique",
 }
+_ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "gt", "ge", "lt", "le"}
 _IN_PLACE = {"__setitem__", "__iand__", "__ior__", "__ixor__"}
 _is_recording = ContextVar("is_recording", default=False)
 
@@ -82,6 +83,14 @@ class Call:
         """The memory that it writes to, or gives a view of."""
         return self.overwritten | _memory(self.result)
 
+    def with_tensor_operand(self) -> "Call":
+        """A Python number is converted at every call, and ONNX would round it to float32."""
+        match self.args:
+            case (Tensor() as own, float() | int() as number) if own.is_floating_point():
+                if self.name.strip("_") in _ARITHMETIC:
+                    return replace(self, args=(own, own.new_tensor(number)))
+        return self
+
 
 class Recording:
     """`function(*inputs)`, for other inputs of the same shapes. It gives tensors by name."""
@@ -95,7 +104,7 @@ class Recording:
         self.varying, needed, calls = recorder.varying, _memory(self.outputs), []
         for call in reversed(recorder.calls):
             if call.targets & needed & self.varying:
-                calls.append(call)
+                calls.append(call.with_tensor_operand())
                 needed |= call.read
         self.calls = calls[::-1]
 
@@ -186,9 +195,11 @@ class _Recorder(TorchFunctionMode):
             raise NotRecordable("carries a state from one reading to the next")
         if call.name in _SIZED_BY_VALUES or self._selects_by_value(call):
             raise NotRecordable("selects values by the readings, so its shapes vary")
+        if call.name == "__bool__":
+            raise NotRecordable("branches on the readings")
         gives_tensors = call.overwritten or any(True for _ in _tensors(call.result))
         if not gives_tensors and call.name not in _TELL_NO_VALUES:
-            raise NotRecordable(f"takes values out of PyTorch or branches on them ({call.name})")
+            raise NotRecordable(f"takes the readings out of PyTorch, by {call.name}()")
 
     def _selects_by_value(self, call: Call) -> bool:
         if call.name == "where":
