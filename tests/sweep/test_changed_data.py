@@ -24,12 +24,14 @@ pytestmark = pytest.mark.usefixtures("no_comparison")
         ("d", "d/store.zarr/u/0"),
         ("d/index.xdmf", "d/heavy.h5"),
         ("d/index.pvd", "d/steps/0001.vtu"),
+        ("d/index.vtu.series", "d/steps/0001.vtu"),
         ("d/case.foam", "d/0.5/U"),
     ],
 )
 def test_a_fingerprint_follows_the_contents_alone(tmp_path, monkeypatch, path, changed):
     files = dict.fromkeys(["a.nc", "b.nc", "store.zarr/u/0", "heavy.h5", "0.5/U", "case.foam"], "1")
     files |= {"steps/0001.vtu": "1", "index.pvd": '<DataSet file="steps/0001.vtu"/>'}
+    files |= {"index.vtu.series": '{"files": [{"name": "steps/0001.vtu", "time": 0}]}'}
     files |= {"index.xdmf": "<DataItem>heavy.h5:/u</DataItem>"}
     for name, text in files.items():
         (tmp_path / "first/d" / name).parent.mkdir(parents=True, exist_ok=True)

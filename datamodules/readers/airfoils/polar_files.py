@@ -1,6 +1,5 @@
 """Reads polars, from tables or from programs' own files, and finds each airfoil's shape."""
 
-import glob
 import re
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.airfoils.coordinates import read_coordinates
 from flowuq.datamodules.readers.airfoils.polar_formats import AIRFOILTOOLS_SUFFIX, parser_of
 from flowuq.errors import FlowUQError
+from flowuq.files.inputs import existing
 from flowuq.solvers.airfoil.conditions import first_fault
 from flowuq.solvers.airfoil.naca import naca_coordinates, naca_digits
 
@@ -80,7 +80,7 @@ def read_polar_table(
 def _polar_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
-    matches = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path)))  # noqa: PTH207
+    matches = path.iterdir() if path.is_dir() else existing(path)
     files = sorted(file for file in matches if file.is_file())
     polars = [file for file in files if parser_of(_head(file))]
     tabular = [file for file in files if file not in polars and _is_table(file)]

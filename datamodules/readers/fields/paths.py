@@ -1,6 +1,5 @@
 """Which files a path stands for, and in what order."""
 
-import glob
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,6 +19,7 @@ from flowuq.datamodules.readers.fields.formats import (
 )
 from flowuq.datamodules.readers.tables import listed
 from flowuq.errors import FlowUQError
+from flowuq.files.inputs import INDEXES, existing
 
 _INTEGER = r"\d+"
 _DECIMAL = r"\d+(?:\.\d+)?(?:e[+-]\d+)?"
@@ -36,10 +36,8 @@ def data_files(path: str | Path) -> list[Path]:
         return _in_order(_series_in(path))
     if path.exists():
         return [path]
-    # Brackets are more often part of a folder's name than a set of characters.
-    for pattern in str(path).replace("[", "[[]"), str(path):
-        if found := glob.glob(pattern, recursive=True):  # noqa: PTH207 (Path.glob is relative only)
-            return _in_order([Path(name) for name in found])
+    if found := existing(path):
+        return _in_order(found)
     raise FlowUQError(f"There is no file or folder {path}. Check the path.")
 
 
@@ -47,7 +45,7 @@ def note_left_out(path: str | Path, files: Sequence[Path]) -> None:
     """Name the data files of a folder that are not in its series."""
     folder = Path(path).expanduser()
     is_series = folder.is_dir() and len(files) > 1
-    if not is_series or any(files[0].suffix.lower() in endings for endings in mesh_files.INDEXES):
+    if not is_series or any(files[0].suffix.lower() in endings for endings in INDEXES):
         return
     if others := sorted(file.name for file in set(_known(folder)) - set(files)):
         note(f"{folder}: read {len(files)} files, not {listed(others)}.")
@@ -136,7 +134,7 @@ def _series_in(folder: Path) -> list[Path]:
     Text files beside others are notes or tables, not fields.
     """
     files = _known(folder)
-    for endings in mesh_files.INDEXES:
+    for endings in INDEXES:
         if indexes := [file for file in files if file.suffix.lower() in endings]:
             files = indexes
             break

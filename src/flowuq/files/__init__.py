@@ -1,1 +1,1 @@
-"""Writing files so that nothing is lost."""
+"""Finding the files that a user names, and writing so that nothing is lost."""

@@ -1,6 +1,5 @@
 """A run folder appears whole or not at all, and never replaces another unasked."""
 
-import glob
 import json
 import re
 import shutil
@@ -12,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from flowuq.errors import FlowUQError
 from flowuq.files.atomic import replacing, restore
+from flowuq.files.inputs import existing
 
 RECORD = ".files.json"
 """Lists what the run wrote. Any other file in its folder is the user's."""
@@ -115,8 +115,7 @@ def training_files(run: Path) -> list[Path]:
         named = yaml.safe_load((run / "config.yaml").read_bytes())["dataset"].values()
     except (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError):
         return []
-    paths = [value for value in named if isinstance(value, str)]
-    return [Path(found) for path in paths for found in (path, *glob.glob(path))]  # noqa: PTH207
+    return [path for value in named if isinstance(value, str) for path in existing(value)]
 
 
 def _files(folder: Path) -> set[str]:

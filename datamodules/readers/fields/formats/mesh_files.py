@@ -12,13 +12,8 @@ import h5py
 
 from flowuq.datamodules.readers.fields.lazy import damaged
 from flowuq.errors import FlowUQError
+from flowuq.files.inputs import INDEXES
 
-INDEXES = (
-    (".pvd", ".series", ".xdmf", ".xmf", ".case", ".encas"),
-    (".vtm", ".vtmb", ".vtpd"),
-    (".pvtu", ".pvtp", ".pvti", ".pvtr", ".pvts", ".pvtk"),
-)
-"""Endings of files that list others, which may be of the kinds after their own."""
 ENDINGS = (
     *(ending for endings in INDEXES for ending in endings),
     *(".vtk", ".vtu", ".vtp", ".vti", ".vtr", ".vts", ".vtkhdf", ".foam", ".openfoam"),

@@ -1,6 +1,5 @@
 """Digests of the files that a job reads, so that a sweep knows its runs by their data too."""
 
-import glob
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from flowuq.experiment.overrides import PATH_KEY
+from flowuq.files.inputs import INDEXES, existing
 from flowuq.files.run_folder import is_run
 
-# These only name the files that hold the values.
-INDEX_SUFFIXES = {".case", ".pvd", ".pvti", ".pvtr", ".pvts", ".pvtu", ".vtm", ".xdmf", ".xmf"}
 # What people keep beside their data, and change as they work.
 NOT_DATA = re.compile(
     r"\..*|__pycache__|nohup\.out|slurm-.*|.*\.(log|html|png|md|py|sh|ipynb|yaml)"
@@ -48,13 +46,12 @@ def _files(path: Path) -> Iterator[Path]:
     if path.is_dir():
         parts = [part for part in path.iterdir() if not _is_beside_the_data(part)]
     elif not path.is_file():
-        patterns = (str(path).replace("[", "[[]"), str(path))
-        parts = {Path(name) for each in patterns for name in glob.glob(each, recursive=True)}  # noqa: PTH207
+        parts = existing(path)
     else:
         yield path
-        if path.suffix == ".foam":
+        if path.suffix.lower() in (".foam", ".openfoam"):
             parts = path.parent.glob("[0-9cp]*/")  # its times, constant and processor folders
-        elif path.suffix.lower() in INDEX_SUFFIXES:
+        elif any(path.suffix.lower() in endings for endings in INDEXES):
             names = re.findall(r"[\w./*-]+\.[a-zA-Z*][\w*]*", path.read_text(errors="replace"))
             parts = {path.parent / name for name in names}
     for part in parts:

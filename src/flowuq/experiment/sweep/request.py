@@ -1,6 +1,5 @@
 """A sweep's command line, taken apart: how to launch, what is fixed and what varies."""
 
-import glob
 import hashlib
 import itertools
 import re
@@ -28,6 +27,7 @@ from flowuq.experiment.overrides import (
     refuse,
     value_of,
 )
+from flowuq.files.inputs import existing
 from flowuq.schema.settings import Settings
 
 MOST_JOBS = 10_000
@@ -139,9 +139,4 @@ def _is_several(key: str, value: str) -> bool:
         return False
     if not PATH_KEY.fullmatch(key):
         return not re.search(r"[\[({]", value)
-    return not _exists(value) and any(_exists(part) for part in value.split(","))
-
-
-def _exists(text: str) -> bool:
-    path = Path(text).expanduser()
-    return bool(text) and (path.exists() or any(glob.iglob(str(path))))  # noqa: PTH207
+    return not existing(value) and any(existing(part) for part in value.split(",") if part)
