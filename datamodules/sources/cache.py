@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from flowuq.console import note
+from flowuq.datamodules.snapshots import FieldSettings, Source
 from flowuq.errors import FlowUQError
 from flowuq.files.atomic import replacing
 
@@ -26,6 +28,13 @@ _HEAD_BYTES = 512
 def cache_folder() -> Path:
     """$FLOWUQ_CACHE, or the platform's cache folder."""
     return Path(os.environ.get("FLOWUQ_CACHE") or user_cache_path("flowuq")).expanduser()
+
+
+def solver_settings(source: Source, version: int, without: Sequence[str] = ()) -> dict[str, Any]:
+    """What a simulation depends on: its source's own keys, and the version of its solver."""
+    unused = {*without, *FieldSettings.__dataclass_fields__}
+    own = {name: value for name, value in asdict(source).items() if name not in unused}
+    return own | {"version": version}
 
 
 def cached(name: str, settings: Mapping[str, Any], simulate: Callable[[], Arrays]) -> Arrays:

@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from flowuq.console import progress
 from flowuq.datamodules.snapshots import Snapshots, Source
-from flowuq.datamodules.sources.cache import Arrays, cached
+from flowuq.datamodules.sources.cache import Arrays, cached, solver_settings
 from flowuq.datamodules.symmetries import Move, Symmetries
 from flowuq.errors import FlowUQError
 
@@ -54,16 +54,13 @@ class Kolmogorov(Source):
         flow = solver.KolmogorovFlow(self.cells, self.reynolds, self.wavenumber, self.amplitude)
 
         def simulate() -> Arrays:
-            with progress("Simulating Kolmogorov flow", self.snapshots) as advance:
+            with progress("Simulating Kolmogorov flow", self.snapshots) as done:
                 start = solver.random_vorticity(self.cells, self.seed)
                 start = flow.advance(start, self.spin_up, self.courant)
-                frames = flow.record(start, self.interval, self.snapshots, self.courant, advance)
+                frames = flow.record(start, self.interval, self.snapshots, self.courant, done)
             return {"vorticity": frames}
 
-        settings = {**dataclasses.asdict(self), "version": SOLVER_VERSION}
-        for key in "field", "bounds", "weights":
-            del settings[key]
-        fields = cached("kolmogorov", settings, simulate)
+        fields = cached("kolmogorov", solver_settings(self, SOLVER_VERSION, ["field"]), simulate)
         if self.field == "velocity":
             both = np.stack(
                 [flow.velocity(each).astype(each.dtype) for each in fields["vorticity"]]

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from flowuq.console import progress
 from flowuq.datamodules.snapshots import Snapshots, Source
-from flowuq.datamodules.sources.cache import Arrays, cached
+from flowuq.datamodules.sources.cache import Arrays, cached, solver_settings
 from flowuq.datamodules.symmetries import Symmetries
 from flowuq.errors import FlowUQError
 
@@ -42,8 +42,7 @@ class ShallowWater(Source):
             )
 
     def load(self) -> Snapshots:
-        settings = {**dataclasses.asdict(self), "version": SOLVER_VERSION}
-        stored = cached("shallow_water", settings, self._simulate)
+        stored = cached("shallow_water", solver_settings(self, SOLVER_VERSION), self._simulate)
         times = self.duration * np.arange(1, self.snapshots + 1) / self.snapshots
         depth = xr.DataArray(
             stored["depth"].reshape(-1, self.cells, self.cells),
@@ -67,7 +66,7 @@ class ShallowWater(Source):
         interval, spacing = self.duration / self.snapshots, 1 / self.cells
         wave_speed = math.sqrt(self.gravity * (1 + self.bump_height))
         steps = math.ceil(interval * wave_speed / (self.courant * spacing))
-        with progress(f"Simulating {self.runs} shallow-water runs", self.runs) as advance:
+        with progress(f"Simulating {self.runs} shallow-water runs", self.runs) as done:
             states = solver.simulate(
                 solver.gaussian_bumps(centres, self.cells, self.bump_width, self.bump_height),
                 spacing=(spacing, spacing),
@@ -75,7 +74,7 @@ class ShallowWater(Source):
                 time_step=interval / steps,
                 steps_between=steps,
                 snapshots=self.snapshots,
-                progress=advance,
+                progress=done,
             )
         depth = states[:, :, 0].astype(np.float32)
         return {"depth": depth, "centres": centres, "axis": solver.cell_centres(self.cells)}

@@ -15,7 +15,7 @@ from pydantic import Field, PositiveInt
 
 from flowuq.console import note, progress
 from flowuq.datamodules.snapshots import Snapshots, Source
-from flowuq.datamodules.sources.cache import Arrays, Checkpoint, cached
+from flowuq.datamodules.sources.cache import Arrays, Checkpoint, cached, solver_settings
 from flowuq.errors import FlowUQError
 from flowuq.solvers.navier_stokes import VERSION
 from flowuq.solvers.navier_stokes.grid import Box, Grid
@@ -89,7 +89,7 @@ class Wake(Source):
 
     def settled(self) -> Arrays:
         """The solver's state once the start is forgotten. Every recording begins from it."""
-        key = self._key(without=RECORDING_SETTINGS)
+        key = solver_settings(self, VERSION, without=RECORDING_SETTINGS)
 
         def simulate() -> Arrays:
             from flowuq.solvers.navier_stokes.settling import settle
@@ -102,6 +102,7 @@ class Wake(Source):
     def recording(self) -> Arrays:
         """`frames` and `forces` as the solver records them, their `time`, and how the wake
         ended up: `settled`, and its `period`, which is infinite if it has none."""
+        key = solver_settings(self, VERSION)
 
         def simulate() -> Arrays:
             from flowuq.solvers.navier_stokes.sampling import Window, record
@@ -111,11 +112,11 @@ class Wake(Source):
             period = state["period"] if np.isfinite(state["period"]) else self.nominal_period
             times = flow.time + np.arange(self.snapshots) * period / self.per_period
             window = Window(flow.grid, *self._points)
-            with _resumable(self.name, self._key(), "Recording snapshots") as job:
+            with _resumable(self.name, key, "Recording snapshots") as job:
                 arrays = record(flow, window, self.field, times, *job)
             return arrays | {"time": times, "period": state["period"], "settled": state["settled"]}
 
-        return cached(self.name, self._key(), simulate)
+        return cached(self.name, key, simulate)
 
     def load(self) -> Snapshots:
         from flowuq.solvers.navier_stokes.bodies import contains
@@ -152,10 +153,6 @@ class Wake(Source):
     def _points(self) -> tuple[np.ndarray, np.ndarray]:
         columns, rows = self.window_points
         return np.linspace(*self.window.x, columns), np.linspace(*self.window.y, rows)
-
-    def _key(self, without: tuple[str, ...] = ()) -> dict[str, Any]:
-        settings = dataclasses.asdict(self) | {"version": VERSION}
-        return {name: value for name, value in settings.items() if name not in without}
 
 
 @contextmanager

@@ -33,7 +33,7 @@ def test_each_wave_keeps_the_volume_and_the_centre_of_its_bump(snapshots):
 
 def test_a_second_load_comes_from_the_cache_unless_a_setting_changed(snapshots, monkeypatch):
     monkeypatch.delattr("flowuq.solvers.shallow_water.simulate")
-    again = component("dataset", "shallow_water", **SMALL).load()
+    again = component("dataset", "shallow_water", **SMALL, weights="points", bounds=[0, 9]).load()
     np.testing.assert_array_equal(again.values, snapshots.values)
     with pytest.raises(AttributeError, match="simulate"):
         component("dataset", "shallow_water", **SMALL, seed=1).load()
