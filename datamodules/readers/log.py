@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from flowuq.console import note
-from flowuq.datamodules import times
 from flowuq.datamodules.readers import tables
+from flowuq.datamodules.readers.dates import from_parts, is_clock, parse_times
 from flowuq.datamodules.readers.instruments import read_log
 from flowuq.datamodules.readers.numerals import is_missing
 from flowuq.errors import FlowUQError
@@ -69,7 +69,7 @@ class Log:
         runs = None if column in (None, *sensors) else table[column]
         if (cells := _time_cells(table, sensors, origin)) is None:
             return cls(table, origin, None, (), runs)
-        return cls(table, origin, times.parse_times(cells, origin, step), cells.name, runs)
+        return cls(table, origin, parse_times(cells, origin, step), cells.name, runs)
 
     def where(self, row: int) -> str:
         return tables.row_name(self.cells, row, self.origin)
@@ -114,7 +114,7 @@ def _time_cells(table: pd.DataFrame, sensors: Sequence[Hashable], origin: str) -
         return _other_times(table, sensors, origin)
     cells = table[found[0]]
     date = tables.find_column(table, "date", origin)
-    if date in found[1:] and times.is_clock(str(cells.iloc[0])):
+    if date in found[1:] and is_clock(str(cells.iloc[0])):
         return (table[date].astype(str) + " " + cells.astype(str)).rename((date, found[0]))
     return cells.rename((found[0],))
 
@@ -129,7 +129,7 @@ def _other_times(table: pd.DataFrame, sensors: Sequence[Hashable], origin: str) 
                 break
             parts.append(column)
         if len(parts) > 1:
-            return times.from_parts(table, parts, origin).rename(tuple(parts))
+            return from_parts(table, parts, origin).rename(tuple(parts))
     dated = isinstance(table.index, pd.DatetimeIndex | pd.TimedeltaIndex)
     if dated or tables.plain(table.index.name) in _TIME:
         return table.index.to_series(name=())

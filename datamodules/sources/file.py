@@ -12,6 +12,7 @@ from pydantic import PositiveFloat, StrictInt
 from flowuq.datamodules import times
 from flowuq.datamodules.measured import with_measured, with_parameters, with_times
 from flowuq.datamodules.readers import tables
+from flowuq.datamodules.readers.dates import parse_times
 from flowuq.datamodules.readers.parameters import read_parameters
 from flowuq.datamodules.snapshots import Snapshots, Source
 from flowuq.datamodules.symmetries import Symmetries
@@ -104,5 +105,5 @@ class File(Source):
                 f"{self.path} has times of its own. Leave out dataset.time_step and time_start."
             )
         elapsed = (numbers - numbers.min()) * (self.time_step or 1.0)
-        start = times.parse_times(pd.Series([self.time_start or 0]), "dataset.time_start")[0]
+        start = parse_times(pd.Series([self.time_start or 0]), "dataset.time_start")[0]
         return times.later(start, elapsed)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from flowuq.datamodules import coordinates, times
+from flowuq.datamodules import coordinates
 from flowuq.datamodules.readers import tables
+from flowuq.datamodules.readers.dates import parse_times
 from flowuq.datamodules.readers.fields import markers, names, variables
 from flowuq.datamodules.readers.fields.choices import Choices
 from flowuq.datamodules.readers.fields.frame import Frame, fields_among
@@ -87,7 +88,7 @@ class Columns:
             return
         cells = table[tables.require_column(table, self.time, origin)]
         firsts, stamps = ~cells.duplicated(), pd.factorize(cells, use_na_sentinel=False)[0]
-        time = times.parse_times(cells[firsts], origin)[stamps]
+        time = parse_times(cells[firsts], origin)[stamps]
         order = np.argsort(time, kind="stable")
         for rows in np.split(order, np.flatnonzero(time[order][1:] != time[order][:-1]) + 1):
             yield Step(time[rows[0]], positions[rows], values[:, rows])
