@@ -9,7 +9,7 @@ import pandas as pd
 
 from flowuq.console import note
 from flowuq.datamodules import times
-from flowuq.datamodules.fills import Missing, cleaned
+from flowuq.datamodules.missing_codes import Missing, cleaned
 from flowuq.datamodules.probes import Probes
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.log import Log

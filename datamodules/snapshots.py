@@ -13,8 +13,8 @@ import pandas as pd
 import xarray as xr
 
 from flowuq.datamodules.bounds import DeclaredBounds, check_bounds
-from flowuq.datamodules.fills import Missing, clean, is_known
 from flowuq.datamodules.layout import Layout
+from flowuq.datamodules.missing_codes import Missing, clean, is_known
 from flowuq.datamodules.probes import Probes
 from flowuq.datamodules.record import Record
 from flowuq.datamodules.symmetries import Symmetries

@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from flowuq.datamodules.bounds import DeclaredBounds
-from flowuq.datamodules.fills import Missing
 from flowuq.datamodules.measured import with_measured, with_parameters
+from flowuq.datamodules.missing_codes import Missing
 from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.datamodules.readers.parameters import ParametersLike, given_parameters
 from flowuq.datamodules.sensors import Sensors, locate, read_sensors

@@ -14,7 +14,7 @@ from flowuq.datamodules.symmetries import Symmetries
 from flowuq.errors import FlowUQError
 from flowuq.experiment.config import component
 from flowuq.models.symmetry.group import GridGroup
-from flowuq.models.symmetry.posterior import Observations, posteriors
+from flowuq.models.symmetry.posterior import CanvasReadings, posteriors
 from flowuq.models.symmetry.templates import Templates
 
 X = np.arange(48) / 48
@@ -107,7 +107,7 @@ def test_the_posterior_is_bayes_rule_over_shifts():
 
     parts = [0, mean, modes, residual, [], []]
     templates = Templates(*(torch.tensor(np.array([part])).float() for part in parts))
-    seen = Observations(
+    seen = CanvasReadings(
         values=torch.tensor([[*values, np.nan]]),
         channels=torch.zeros(4, dtype=torch.long),
         cells=torch.tensor([*cells, 8]),

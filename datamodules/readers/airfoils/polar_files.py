@@ -8,7 +8,7 @@ import pandas as pd
 
 from flowuq.console import note
 from flowuq.datamodules.airfoils.polars import COEFFICIENTS, Polars
-from flowuq.datamodules.fills import without_codes
+from flowuq.datamodules.missing_codes import without_codes
 from flowuq.datamodules.readers import tables
 from flowuq.datamodules.readers.airfoils.coordinates import read_coordinates
 from flowuq.datamodules.readers.airfoils.polar_formats import AIRFOILTOOLS_SUFFIX, parser_of

@@ -11,9 +11,9 @@ import xarray as xr
 
 from flowuq.console import note
 from flowuq.datamodules import mesh
-from flowuq.datamodules.fills import Missing, UnclearCode
 from flowuq.datamodules.layout import Layout
-from flowuq.datamodules.readers.fields import formats, frames, paths, series
+from flowuq.datamodules.missing_codes import Missing, UnclearCode
+from flowuq.datamodules.readers.fields import formats, gathering, paths, series
 from flowuq.datamodules.readers.fields.choices import Choices, unnamed
 from flowuq.datamodules.readers.fields.dimensions import Piece, pieces_of
 from flowuq.datamodules.readers.fields.formats import text
@@ -81,7 +81,7 @@ def opened(files: Sequence[Path], choices: Choices) -> Iterator[tuple[list[xr.Da
             yield _with_coordinate_files(datasets, choices)
             return
         runs = [[file] for file in files] if choices.trajectories == "files" else [files]
-        datasets = [frames.gather(run, choices) for run in runs]
+        datasets = [gathering.gather(run, choices) for run in runs]
         variables = [str(name) for name in datasets[0].data_vars]
         axes = datasets[0].attrs["axes"]
         yield datasets, replace(choices, variable=variables, coords=axes, time_dim="time")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from flowuq.console import note
-from flowuq.datamodules.fills import Missing
+from flowuq.datamodules.missing_codes import Missing
 from flowuq.errors import FlowUQError
 
 

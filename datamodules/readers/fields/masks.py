@@ -9,8 +9,7 @@ import xarray as xr
 from flowuq.console import note
 from flowuq.datamodules import coordinates
 from flowuq.datamodules.layout import Layout
-from flowuq.datamodules.readers.fields import assembly as fields
-from flowuq.datamodules.readers.fields import paths
+from flowuq.datamodules.readers.fields import assembly, paths
 from flowuq.datamodules.readers.fields.choices import Choices, Undecided
 from flowuq.datamodules.readers.fields.dimensions import Piece, pieces_of
 from flowuq.datamodules.readers.fields.lazy import reading
@@ -45,7 +44,7 @@ def read_mask(path: str | Path, layout: Layout) -> np.ndarray:
 def _open(path: str | Path, layout: Layout) -> tuple[Piece, xr.DataArray]:
     def first_piece(variable: str | None) -> tuple[Piece, xr.DataArray]:
         choices = Choices(variable, one_step=True)
-        with fields.opened(paths.data_files(path)[:1], choices) as (datasets, choices):
+        with assembly.opened(paths.data_files(path)[:1], choices) as (datasets, choices):
             if len(masks := _masks(datasets[0], layout)) == 1:
                 choices = Choices(masks, choices.time_dim, choices.coords, one_step=True)
             piece = next(pieces_of(datasets[0], choices))

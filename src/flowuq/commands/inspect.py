@@ -112,7 +112,7 @@ def _spectrum(values: np.ndarray, name: str) -> Iterator[tuple[str, str]]:
 
 def _train_command(path: str, keys: dict[str, Any], rows: int) -> str:
     from flowuq.datamodules.problem import FEWEST_EXAMPLES
-    from flowuq.experiment.config import quoted
+    from flowuq.experiment.overrides import quoted
 
     def value(items: list[str | float]) -> str:
         plain = re.compile(r"[A-Za-z][\w:/]*", re.A).fullmatch

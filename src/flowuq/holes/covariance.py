@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import lapack, solve_triangular
 from scipy.spatial.distance import cdist
 
-from flowuq.holes.record import Record
+from flowuq.holes.record import HoledRecord
 from flowuq.holes.stencils import SPARSE, Stencil, Tiling
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.sampling import stratified_indices
@@ -43,7 +43,7 @@ class Prior:
     """(variables, ranges, memories)."""
 
     @classmethod
-    def fit(cls, record: Record, tiling: Tiling) -> "Prior":
+    def fit(cls, record: HoledRecord, tiling: Tiling) -> "Prior":
         """Maximises the likelihood of a few windows of each variable, holes left out."""
         generator, weights = np.random.default_rng(0), []
         for variable in range(len(tiling.levels)):
@@ -114,7 +114,7 @@ class Moments:
 
     @classmethod
     def of(
-        cls, record: Record, filled: np.ndarray, stencil: Stencil, prior: np.ndarray
+        cls, record: HoledRecord, filled: np.ndarray, stencil: Stencil, prior: np.ndarray
     ) -> "Moments":
         counted, smooth = record.whole_windows(stencil.lags), prior.copy()
         slots, scatter = record.slots[counted], np.zeros_like(smooth)

@@ -10,15 +10,15 @@ import xarray as xr
 
 from flowuq.console import progress
 from flowuq.datamodules.bounds import found_limits
-from flowuq.datamodules.fills import Missing
+from flowuq.datamodules.missing_codes import Missing
 from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.datamodules.snapshots import Snapshots, allocate
 from flowuq.errors import FlowUQError
 from flowuq.holes.covariance import Prior
 from flowuq.holes.passes import Filler
-from flowuq.holes.record import Record
+from flowuq.holes.record import HoledRecord
 from flowuq.holes.stencils import Tiling
-from flowuq.holes.trials import Hidden, Trial
+from flowuq.holes.trials import Hidden, Rehearsal
 from flowuq.inference.given import check_options
 from flowuq.inference.results import OutputLayout, Results, ResultsFile, result_kind
 from flowuq.numerics.chunks import row_chunks
@@ -83,7 +83,7 @@ def fill_snapshots(
 @dataclass(frozen=True, eq=False)
 class Estimates:
     snapshots: Snapshots
-    record: Record
+    record: HoledRecord
     mean: np.ndarray
     """Like the record's anomalies, in its holes; and so is `std`."""
     std: np.ndarray
@@ -98,14 +98,14 @@ class Estimates:
         bands only if it has just as many.
         """
         tiling, hidden = Tiling.of(snapshots.layout), Hidden.borrow(snapshots, seed)
-        record = Record.of(snapshots, tiling.places, hidden.rows, hidden.mask)
+        record = HoledRecord.of(snapshots, tiling.places, hidden.rows, hidden.mask)
         tiles = [tile for tile in tiling.tiles if len(record.rows_with_holes(tile))]
         with progress("Filling the holes", 6) as done:
             first = Filler(record, tiling, Prior.fit(record, tiling)).after_pass().restandardised()
             done(1)
             truth = record.standardised(snapshots.values[hidden.rows])
             truth[~hidden.mask] = np.nan
-            trial, plans = Trial(first.after_pass(), hidden.rows, truth), []
+            trial, plans = Rehearsal(first.after_pass(), hidden.rows, truth), []
             for variable, name in enumerate(snapshots.layout.variables):
                 own = [tile for tile in tiles if tiling.variable[tile[0]] == variable]
                 plans.append((own, trial.best(own, name)))

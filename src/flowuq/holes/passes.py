@@ -9,7 +9,7 @@ import numpy as np
 from flowuq.datamodules.snapshots import allocate
 from flowuq.holes.conditioning import Conditioned, condition
 from flowuq.holes.covariance import WINDOW_VALUES, Moments, Prior, inverse, windows_of
-from flowuq.holes.record import Record
+from flowuq.holes.record import HoledRecord
 from flowuq.holes.stencils import SMALL, Design, Tiling
 from flowuq.numerics.chunks import row_chunks
 from flowuq.solvers.threads import in_threads
@@ -24,7 +24,7 @@ TileEstimate: TypeAlias = tuple[tuple[np.ndarray, np.ndarray], Conditioned]
 class Filler:
     """The state between passes."""
 
-    record: Record
+    record: HoledRecord
     tiling: Tiling
     prior: Prior
     filled: np.ndarray | None = None

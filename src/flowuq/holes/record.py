@@ -27,7 +27,7 @@ CACHED_VALUES = 2**20
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class HoledRecord:
     anomalies: np.ndarray
     """(points, slots), float32: (value − centre) / unit, and NaN where there is no value."""
     slots: np.ndarray
@@ -42,7 +42,7 @@ class Record:
     @classmethod
     def of(
         cls, snapshots: Snapshots, places: np.ndarray, rows: np.ndarray, hidden: np.ndarray
-    ) -> "Record":
+    ) -> "HoledRecord":
         """Nothing here depends on the values that (rows, points) `hidden` marks in `rows`.
 
         A variable starts with one unit, since a point's own depends on the frames that it missed.

@@ -127,7 +127,7 @@ class LastPass:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Rehearsal:
     """Tries the last pass on the hidden values."""
 
     filler: Filler

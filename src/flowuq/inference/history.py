@@ -12,7 +12,7 @@ from torch import Tensor
 from flowuq.console import note
 from flowuq.datamodules import times
 from flowuq.datamodules.examples import Inputs, Scaling, Series
-from flowuq.datamodules.fills import is_code
+from flowuq.datamodules.missing_codes import is_code
 from flowuq.datamodules.offsets import entries_before, steps_left
 from flowuq.datamodules.readers import tables
 from flowuq.inference.given import NoiseLike, noise_std

@@ -19,7 +19,7 @@ Sources = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Raster:
+class Resampler:
     points: np.ndarray
     weights: np.ndarray
     """NaN where a pixel has no value."""
@@ -56,15 +56,15 @@ class Plane:
         spans = np.ptp(limits, axis=1, keepdims=True)
         return limits + self.is_dotted * np.where(spans, spans, 1) * [-0.04, 0.04]
 
-    def raster(self, width: int, height: int) -> Raster:
+    def raster(self, width: int, height: int) -> Resampler:
         start, pitch = self.limits[:, 0], np.ptp(self.limits, axis=1) / (width, height)
         across, up = (np.arange(count) + 0.5 for count in (width, height))
         x, y = (self.x - start[0]) / pitch[0], (self.y - start[1]) / pitch[1]
         if self.is_grid:
             cells = _cell_of(up, y)[:, None] * len(x) + _cell_of(across, x)
-            return Raster(cells[None], np.ones((1, 1, 1), np.float32))
+            return Resampler(cells[None], np.ones((1, 1, 1), np.float32))
         sources = _dots if self.is_dotted else _triangles
-        return Raster(*sources(np.stack([x, y], 1), np.stack(np.meshgrid(across, up), -1)))
+        return Resampler(*sources(np.stack([x, y], 1), np.stack(np.meshgrid(across, up), -1)))
 
 
 def _cell_of(pixels: np.ndarray, centres: np.ndarray) -> np.ndarray:

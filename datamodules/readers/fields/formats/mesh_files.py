@@ -25,14 +25,14 @@ _INCLUDE = "{http://www.w3.org/2001/XInclude}include"
 
 
 @dataclass(frozen=True)
-class Series:
+class MeshSteps:
     times: list[float]
     """Empty for a file without times, which has one step."""
     read: Callable[[int], Any]
     """From the number of a step to its mesh or its blocks."""
 
 
-def open_series(pyvista: Any, path: Path) -> Series:
+def open_series(pyvista: Any, path: Path) -> MeshSteps:
     ending = path.suffix.lower()
     if ending not in ENDINGS:
         ending = ".vtkhdf" if h5py.is_hdf5(path) else ".vtk"
@@ -60,7 +60,7 @@ def check_case(case: Path) -> None:
         )
 
 
-def open_case(pyvista: Any, case: Path) -> Series:
+def open_case(pyvista: Any, case: Path) -> MeshSteps:
     """The solver's own values, on the cells of the volume."""
 
     def steps(folder: Path) -> int:
@@ -76,7 +76,7 @@ def open_case(pyvista: Any, case: Path) -> Series:
     return _of_pyvista(pyvista, reader)
 
 
-def _of_pyvista(pyvista: Any, reader: Any) -> Series:
+def _of_pyvista(pyvista: Any, reader: Any) -> MeshSteps:
     if isinstance(reader, pyvista.PointCellDataSelection):
         reader.enable_all_point_arrays()
         reader.enable_all_cell_arrays()
@@ -87,14 +87,14 @@ def _of_pyvista(pyvista: Any, reader: Any) -> Series:
             reader.set_active_time_point(step)
         return reader.read()
 
-    return Series(times, read)
+    return MeshSteps(times, read)
 
 
 def _vtk(module: str, kind: str) -> Any:
     return getattr(importlib.import_module(f"vtkmodules.vtkIO{module}"), f"vtk{kind}Reader")()
 
 
-def _of_vtk(pyvista: Any, reader: Any) -> Series:
+def _of_vtk(pyvista: Any, reader: Any) -> MeshSteps:
     reader.UpdateInformation()
     times = list(reader.GetOutputInformation(0).Get(reader.GetExecutive().TIME_STEPS()) or ())
 
@@ -102,10 +102,10 @@ def _of_vtk(pyvista: Any, reader: Any) -> Series:
         reader.UpdateTimeStep(times[step]) if times else reader.Update()
         return pyvista.wrap(reader.GetOutputDataObject(0))
 
-    return Series(times, read)
+    return MeshSteps(times, read)
 
 
-def _xdmf(pyvista: Any, path: Path) -> Series:
+def _xdmf(pyvista: Any, path: Path) -> MeshSteps:
     """VTK gets a mended copy of the description, where the file's own would mislead or crash it."""
     root, is_mended = ElementTree.parse(path).getroot(), False
     for node in root.iter():

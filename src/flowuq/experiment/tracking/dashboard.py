@@ -1,4 +1,4 @@
-"""The saved W&B view of a project's runs. It uses the names that `records` logs."""
+"""The saved W&B view of a project's runs. It uses the names that `wandb_run` logs."""
 
 from typing import Any
 

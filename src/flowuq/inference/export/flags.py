@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Scaling
-from flowuq.datamodules.fills import CODES, FILL_ABOVE
+from flowuq.datamodules.missing_codes import CODES, FILL_ABOVE
 from flowuq.inference.history import are_codes
 from flowuq.uncertainty.monitor import SPAN, Monitor
 from flowuq.uncertainty.novelty import Novelty

@@ -14,7 +14,7 @@ from flowuq.datamodules.examples import Inputs
 from flowuq.datamodules.offsets import steps_left
 from flowuq.models.base import ConditioningPredictor, Fit
 from flowuq.models.symmetry.canvas import Canvas
-from flowuq.models.symmetry.posterior import Observations, Posterior, posteriors
+from flowuq.models.symmetry.posterior import CanvasReadings, Posterior, posteriors
 from flowuq.models.symmetry.templates import Clusters, Templates, clusterings
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.sampling import stratified_indices
@@ -78,7 +78,7 @@ class TemplatePredictor(ConditioningPredictor):
         known = torch.arange(self.lags) < inputs.depth[:, None]
         windows = inputs.windows[:, : self.lags].where(known[..., None], torch.nan)
         noise_variance = (gauges.noise_variance + extra_variance) * gauges.gain.square()
-        seen = Observations(
+        seen = CanvasReadings(
             values=(windows * gauges.gain + gauges.bias).flatten(1),
             channels=(
                 self.sensed_frames[:, None] * self.canvas.variables + gauges.variables
@@ -101,7 +101,7 @@ class TemplatePredictor(ConditioningPredictor):
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class TemplateChoice:
     """One length of history and one clustering.
 
     The clusters are found once, from all training rows. What a template says about a field (its
@@ -183,7 +183,9 @@ def _can_afford(problem: "Problem", canvas: Canvas, lags: int) -> bool:
     )
 
 
-def _trials(problem: "Problem", canvas: Canvas, lags: int, most: int, rank: int) -> Iterator[Trial]:
+def _trials(
+    problem: "Problem", canvas: Canvas, lags: int, most: int, rank: int
+) -> Iterator[TemplateChoice]:
     targets, asked = problem.targets, problem.examples.asked
     leads = (targets.index[0] - asked[0]).tolist()
     offsets = leads + [step for step in problem.offsets[:lags].tolist() if step not in leads]
@@ -194,10 +196,10 @@ def _trials(problem: "Problem", canvas: Canvas, lags: int, most: int, rank: int)
     frames = own + torch.tensor(offsets).clamp(1 - depth[own], steps_left(depth)[own])
     fields = canvas.paint(targets.frames[frames.flatten().numpy(), :].view(len(rows), -1))
     for clusters in clusterings(canvas.group, fields, min(most, MOST_VALUES // (values * rank))):
-        yield Trial(problem, canvas, rank, lags, offsets, rows, clusters)
+        yield TemplateChoice(problem, canvas, rank, lags, offsets, rows, clusters)
 
 
-def _fit(trial: Trial) -> Fit:
+def _fit(trial: TemplateChoice) -> Fit:
     problem, predictor = trial.problem, trial.predictor()
     without = cache(trial.predictor)
     known: dict[int, Posterior] = {}

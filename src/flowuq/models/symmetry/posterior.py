@@ -22,7 +22,7 @@ LEAST_WEIGHT = 2e-4
 
 
 @dataclass(frozen=True, eq=False)
-class Observations:
+class CanvasReadings:
     values: Tensor
     """(rows, readings), NaN where missing."""
     channels: Tensor
@@ -93,7 +93,7 @@ class Posterior:
         return every.mean[own], every.modes[own].T, every.residual[own]
 
 
-def posteriors(group: GridGroup, templates: Templates, seen: Observations) -> list[Posterior]:
+def posteriors(group: GridGroup, templates: Templates, seen: CanvasReadings) -> list[Posterior]:
     """One for each row: screen every hypothesis cheaply, then weigh a shortlist exactly."""
     log_prior = templates.log_prior(seen.context)
     shortlists, log_chances = _screen(group, templates, seen, log_prior)
@@ -105,7 +105,7 @@ def posteriors(group: GridGroup, templates: Templates, seen: Observations) -> li
 
 
 def _screen(
-    group: GridGroup, templates: Templates, seen: Observations, log_prior: Tensor
+    group: GridGroup, templates: Templates, seen: CanvasReadings, log_prior: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Sample hypotheses without replacement by their scores; each is template × order + element.
 
@@ -161,7 +161,7 @@ def _screening_table(templates: Templates, template: int, noise_variance: Tensor
 def _weigh(
     group: GridGroup,
     templates: Templates,
-    seen: Observations,
+    seen: CanvasReadings,
     values: Tensor,
     hypotheses: Tensor,
     log_prior: Tensor,

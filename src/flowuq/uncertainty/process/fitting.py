@@ -17,7 +17,7 @@ from flowuq.uncertainty.process.dynamics import fit_dynamics
 from flowuq.uncertainty.process.lasting import passing_heaviness, regional_biases, trend_evidence
 from flowuq.uncertainty.process.local import Leftover
 from flowuq.uncertainty.process.model import Dynamics, ErrorProcess
-from flowuq.uncertainty.process.patterns import Windows, leading_coefficients, regressed
+from flowuq.uncertainty.process.patterns import Taper, leading_coefficients, regressed
 from flowuq.uncertainty.process.record import ErrorRecord
 from flowuq.uncertainty.process.trials import Trial, fit_narrowing
 
@@ -54,7 +54,7 @@ class ProcessFit(Settings):
         def fitted(
             record: ErrorRecord, cells: Tensor, regions: int
         ) -> tuple[Tensor, Tensor, Dynamics]:
-            windows = Windows.over(cell_places, regions)
+            windows = Taper.over(cell_places, regions)
             coefficients = leading_coefficients(cells, windows(cell_places), rank)
             return *regressed(record, windows, coefficients), fit_dynamics(
                 coefficients, record.depth, self.earlier

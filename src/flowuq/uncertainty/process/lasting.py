@@ -7,7 +7,7 @@ from torch import Tensor
 from flowuq.datamodules.examples import Frames
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.uncertainty.held_out import PROBED_POINTS, fit_tails
-from flowuq.uncertainty.process.patterns import Windows
+from flowuq.uncertainty.process.patterns import Taper
 from flowuq.uncertainty.process.record import ErrorRecord
 
 REGIONS, FEWEST_REGIONS = 12, 4
@@ -44,8 +44,8 @@ def regional_biases(record: ErrorRecord, variance: float) -> Tensor:
         own = record.variable == variable
         places = record.places[own]
         some = places[stratified_indices(len(places), PROBED_POINTS)]
-        wide = Windows.over(some, max(FEWEST_REGIONS, REGIONS // len(variables)))
-        shares = Windows(wide.centres, wide.width / 2).shares(record.places) * own
+        wide = Taper.over(some, max(FEWEST_REGIONS, REGIONS // len(variables)))
+        shares = Taper(wide.centres, wide.width / 2).shares(record.places) * own
         relative = shares @ record.usual_std / shares.sum(1) / record.usual_std[own].mean()
         bells.append(shares / relative.clamp(min=QUIETEST).square()[:, None])
     return (variance * torch.cat(bells)).sqrt_().T.half()

@@ -22,13 +22,13 @@ LEAST_ENERGY = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Windows:
+class Taper:
     centres: Tensor
     """(regions, axes)."""
     width: float
 
     @classmethod
-    def over(cls, places: Tensor, regions: int) -> "Windows":
+    def over(cls, places: Tensor, regions: int) -> "Taper":
         groups = [places[group] for group in compact_groups(places.numpy(), regions)]
         radius = np.mean([group.var(0, correction=0).sum() for group in groups]) ** 0.5
         return cls(torch.stack([group.mean(0) for group in groups]), 2 * float(radius) or 1.0)
@@ -62,7 +62,7 @@ def leading_coefficients(cells: Tensor, windows: Tensor, rank: int) -> Tensor:
     return (cells * windows[:, None]).float() @ axes.float()
 
 
-def regressed(record: ErrorRecord, windows: Windows, coefficients: Tensor) -> tuple[Tensor, Tensor]:
+def regressed(record: ErrorRecord, windows: Taper, coefficients: Tensor) -> tuple[Tensor, Tensor]:
     """The errors' covariance with each coefficient, (points, rank), and their own variance."""
     places = record.places
     copies, rows, rank = coefficients.shape

@@ -36,14 +36,14 @@ def gather(files: Sequence[Path], choices: Choices) -> xr.Dataset:
     )
     expected = len(opening) * first.siblings * len(files)
     values, stamps = room(expected), list[object]()
-    with progress(f"Reading {origin}", expected) as advance:
+    with progress(f"Reading {origin}", expected) as done:
         for file, step in itertools.chain(((where, step) for step in opening), later):
             if (row := len(stamps)) == values.shape[1]:
                 values, filled = room(2 * row), values
                 values[:, :row] = filled
             values[:, row] = points.arranged(step, file, choices)
             stamps.append(step.time)
-            advance(row + 1)
+            done(row + 1)
 
     axes = [axis for axis, kept in zip(columns.axes, points.varying, strict=True) if kept]
     space = axes[::-1] if points.ticks else ["point"]

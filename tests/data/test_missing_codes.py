@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import flowuq
-from flowuq.datamodules.fills import cleaned, without_codes
+from flowuq.datamodules.missing_codes import cleaned, without_codes
 from flowuq.datamodules.readers.fields import from_xarray
 
 T, Y, X = np.meshgrid(
