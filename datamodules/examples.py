@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -229,13 +230,23 @@ class Targets:
     def width(self) -> int:
         return self.steps * self.frames.shape[1]
 
+    @cached_property
+    def scaling(self) -> Scaling:
+        """The frames', for a whole row."""
+        return self.frames.scaling.repeated(self.steps)
+
+    @cached_property
+    def weights(self) -> Tensor:
+        """(steps × points,): what each counts for in a fit."""
+        weights = self.frames.weights
+        return torch.ones(self.width) if weights is None else weights.repeat(self.steps)
+
     def __getitem__(self, rows: Tensor | slice) -> Tensor:
         return self.frames[self.index[rows].flatten().numpy(), :].reshape(-1, self.width)
 
     def square_errors(self, rows: Tensor, estimate: Tensor) -> Tensor:
         """(rows,): the mean of each row's, with the points weighted as in a fit."""
-        squares, weights = (estimate - self[rows]).square_(), self.frames.weights
-        return (squares if weights is None else squares * weights.repeat(self.steps)).nanmean(1)
+        return (estimate - self[rows]).square_().mul_(self.weights).nanmean(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -266,6 +277,10 @@ class Inputs:
 
     def __getitem__(self, rows: Tensor | slice) -> "Inputs":
         return Inputs(self.windows[rows], self.depth[rows], self.parameters[rows])
+
+    def first(self, lags: int) -> "Inputs":
+        """With windows no longer than a predictor of `lags` expects."""
+        return replace(self, windows=self.windows[:, :lags])
 
     def cut(self, depth: Tensor) -> "Inputs":
         """These inputs with each row's history cut to `depth` readings."""

@@ -15,12 +15,12 @@ from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.offsets import window_depth, window_offsets
 from flowuq.datamodules.sensors import Sensors
 from flowuq.datamodules.snapshots import Snapshots, allocate
-from flowuq.datamodules.split import Split, some_rows
+from flowuq.datamodules.split import Split, some_rows, two_or_more
 from flowuq.errors import FlowUQError
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.pod import decompose
 from flowuq.numerics.rows import KEPT_ROWS, ByRow, by_row
-from flowuq.numerics.sampling import stratified_indices
+from flowuq.numerics.sampling import seeded, stratified_indices
 from flowuq.numerics.threads import single_threaded
 
 FEWEST_EXAMPLES, FEWEST_RUNS = 10, 4
@@ -100,6 +100,11 @@ class Problem:
         _, depth, _, asked = self._series
         return depth[asked]
 
+    @property
+    def longest_history(self) -> int:
+        """The longest window that three in five training rows can fill."""
+        return min(self.lags, int(self.depth.double().quantile(0.4, interpolation="lower")))
+
     @cached_property
     def in_time(self) -> bool:
         """Whether the rows are one record in time, and not separate trajectories."""
@@ -131,7 +136,7 @@ class Problem:
             snapshots=some_rows(self.snapshots, used.numpy()),
             examples=replace(self.examples, frames=frames, index=index.numpy(), rows=asked.numpy()),
             targets=Targets(Frames.of(frames, self.examples.layout), index),
-            blocks=blocks if blocks.any() else torch.arange(len(blocks)) * 2 // len(blocks),
+            blocks=two_or_more(blocks),
         )
 
     def inputs(
@@ -169,12 +174,6 @@ class Problem:
 
     def generator(self, purpose: str) -> torch.Generator:
         return seeded(self.seed, purpose)
-
-
-def seeded(seed: int, purpose: str) -> torch.Generator:
-    """A stream of random numbers that no other seed or purpose shares."""
-    state = np.random.SeedSequence([seed % 2**64, *purpose.encode()]).generate_state(1)
-    return torch.Generator().manual_seed(int(state[0]))
 
 
 def pose(

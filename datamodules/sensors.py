@@ -51,6 +51,9 @@ class Sensors:
         return tuple("" if h in self.names else tables.split_unit(str(h))[1] for h in headings)
 
 
+NO_SENSORS = Sensors((), np.zeros(0, dtype=int))
+
+
 def read_places(path: Path, layout: Layout) -> pd.DataFrame:
     """A table with a column for each of the layout's axes."""
     expected = [*_NAME, *(name for axis in layout.axes for name in spellings(layout, axis))]

@@ -51,6 +51,11 @@ class Split(Settings):
         return groups * min(self.blocks, count) // count
 
 
+def two_or_more(blocks: Tensor) -> Tensor:
+    """The (rows,) blocks; or, if all rows are of one, its two halves."""
+    return blocks if len(blocks.unique()) > 1 else torch.arange(len(blocks)) * 2 // len(blocks)
+
+
 def some_rows(snapshots: Snapshots, rows: slice | np.ndarray) -> Snapshots:
     return replace(
         snapshots,

@@ -168,9 +168,7 @@ def place_sensors(
     pipeline = _pipeline("gappy_pod", values)
     pipeline.sensors.require_fixed()
     kept = None if keep is None else _sensors(keep, snapshots)
-    return pipeline.sensors.choose(snapshots, pipeline.noise, pipeline.split, seed, kept).table(
-        layout
-    )
+    return pipeline.place(snapshots, kept).table(layout)
 
 
 def _snapshots(

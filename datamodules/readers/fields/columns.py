@@ -67,10 +67,8 @@ class Columns:
             found = [tables.require_column(table, name, origin) for name in headings]
             return np.stack([tables.numbers(table, column, origin, finite) for column in found])
 
-        positions, values = (
-            read([*self.axes.values()], finite=True).T,
-            read([*self.fields.values()]),
-        )
+        positions = read([*self.axes.values()], finite=True).T
+        values = read([*self.fields.values()])
         if (lost := np.isnan(positions).any(axis=1)).any():
             where = tables.row_name(table, int(lost.argmax()), origin)
             raise FlowUQError(f"{where} lacks a coordinate. Fill it in, or remove the row.")

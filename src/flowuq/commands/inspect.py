@@ -10,7 +10,7 @@ import numpy as np
 
 from flowuq.commands.options import add_data_options, dataset_keys
 from flowuq.errors import FlowUQError
-from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.chunks import column_ranges, row_chunks
 
 if TYPE_CHECKING:
     from flowuq.datamodules.layout import Layout
@@ -49,11 +49,9 @@ def _description(snapshots: "Snapshots") -> Iterator[tuple[str, str]]:
     yield from _space(layout)
     for index, (name, unit) in enumerate(zip(layout.variables, layout.units, strict=True)):
         values, cells = snapshots.values[:, layout.columns(index)], layout.valid[index].size
-        low, high, gaps = np.inf, -np.inf, 0
-        for chunk in row_chunks(*values.shape):
-            known = values[chunk][np.isfinite(values[chunk])]
-            low, high = known.min(initial=low), known.max(initial=high)
-            gaps += values[chunk].size - known.size
+        least, greatest = column_ranges(values)
+        low, high = np.nanmin(least), np.nanmax(greatest)
+        gaps = sum(int(np.isnan(values[chunk]).sum()) for chunk in row_chunks(*values.shape))
         yield "variable", f"{name}, from {low:.6g} to {high:.6g} {unit}".rstrip()
         masked = f"{values.shape[1]:,} of {cells:,} points are valid"
         yield "  mask", masked + (f"; {gaps:,} of their values are gaps" if gaps else "")

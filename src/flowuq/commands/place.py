@@ -79,9 +79,7 @@ def run(options: argparse.Namespace) -> None:
             f"{options.keep} has {len(kept.names)} sensors, but --count is {options.count} and "
             "includes them. Raise --count."
         )
-    sensors = pipeline.sensors.choose(
-        snapshots, pipeline.noise, pipeline.split, pipeline.seed, kept
-    )
+    sensors = pipeline.place(snapshots, kept)
     model = QuickModel(
         snapshots, pipeline.noise, pipeline.split, pipeline.sensors.history, pipeline.seed
     )

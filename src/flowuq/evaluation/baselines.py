@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from flowuq.datamodules.clock import days
 from flowuq.datamodules.examples import Examples, Inputs, Scaling, Series
 from flowuq.datamodules.problem import Problem
-from flowuq.datamodules.sensors import Sensors
+from flowuq.datamodules.sensors import NO_SENSORS
+from flowuq.datamodules.times import is_dated
 from flowuq.models.climatology import Climatology, ClimatologyPredictor
 from flowuq.models.linear.gappy_pod import GappyPOD
 from flowuq.models.reduced import reduce
@@ -32,7 +32,7 @@ class Baselines:
 
     def __init__(self, problem: Problem, trainer: Trainer, examples: Examples) -> None:
         self.examples = examples
-        self.scaling = problem.targets.frames.scaling.repeated(problem.targets.steps)
+        self.scaling = problem.targets.scaling
         self.each: dict[str, Baseline] = {MEAN: lambda series: torch.zeros(len(series), 1)}
         if climatology := _climatology(problem, trainer):
             self.each[CLIMATOLOGY] = climatology
@@ -113,7 +113,7 @@ def _gappy_pod(problem: Problem, trainer: Trainer) -> Baseline:
 def _climatology(problem: Problem, trainer: Trainer) -> Baseline | None:
     """The model of the date alone, if held-out blocks show a yearly or a daily cycle."""
     series = problem.examples.series
-    if series.time is None or series.time.dtype.kind != "M":
+    if series.time is None or not is_dated(series.time):
         return None
 
     def dated(series: Series) -> Series:
@@ -125,7 +125,7 @@ def _climatology(problem: Problem, trainer: Trainer) -> Baseline | None:
     unread = Scaling.of_columns(series.readings[:, :0])
     alone = replace(
         problem,
-        sensors=Sensors((), np.zeros(0, dtype=int)),
+        sensors=NO_SENSORS,
         examples=replace(problem.examples, series=dated(series)),
         reading_scaling=unread,
         parameter_scaling=Scaling.of_columns(dated(series).parameters),

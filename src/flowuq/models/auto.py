@@ -110,10 +110,6 @@ class Auto(Model):
 
 
 def _held_out_crps(problem: Problem, fit: Fit) -> float:
-    rows = stratified_indices(
-        len(problem.blocks), max(20, COMPARED_VALUES // problem.targets.width)
-    )
-    crps, weights = fit.held_out(rows).crps(problem.targets[rows]), problem.targets.frames.weights
-    return float(
-        (crps if weights is None else crps * weights.repeat(problem.targets.steps)).nanmean()
-    )
+    targets = problem.targets
+    rows = stratified_indices(len(problem.blocks), max(20, COMPARED_VALUES // targets.width))
+    return float((fit.held_out(rows).crps(targets[rows]) * targets.weights).nanmean())

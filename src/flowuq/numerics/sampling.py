@@ -1,5 +1,6 @@
-"""Thinning of long series."""
+"""Thinning of long series, and streams of random numbers."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,3 +32,9 @@ def weighted_indices(weights: Tensor, most: int) -> tuple[Tensor, Tensor]:
     drawn = torch.searchsorted(total, (torch.arange(most) + within) / most * total[-1])
     indices, counts = drawn.clamp(max=len(weights) - 1).unique(return_counts=True)
     return indices, counts.to(weights.dtype)
+
+
+def seeded(seed: int, purpose: str) -> torch.Generator:
+    """A stream of random numbers that no other seed or purpose shares."""
+    state = np.random.SeedSequence([seed % 2**64, *purpose.encode()]).generate_state(1)
+    return torch.Generator().manual_seed(int(state[0]))

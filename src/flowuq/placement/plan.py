@@ -11,13 +11,12 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from flowuq.datamodules.noise import Noise
-from flowuq.datamodules.problem import seeded
 from flowuq.datamodules.readers.fields import read_mask
-from flowuq.datamodules.sensors import Sensors, locate, read_sensors
+from flowuq.datamodules.sensors import NO_SENSORS, Sensors, locate, read_sensors
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.split import Split
 from flowuq.errors import FlowUQError
-from flowuq.numerics.sampling import stratified_indices
+from flowuq.numerics.sampling import seeded, stratified_indices
 from flowuq.placement import methods
 from flowuq.placement.greedy import greedy
 from flowuq.placement.methods import Survey
@@ -97,7 +96,7 @@ class SensorPlan(Settings):
         elif kept is None and self.placement == "listed" and self.count:
             kept = locate(pd.DataFrame(self.points[: self.count]), layout, "sensors.points")
         if kept is None and not self.fixed + self.add:
-            return Sensors((), np.zeros(0, dtype=int))
+            return NO_SENSORS
         sites = Sites(layout, self.allowed_points(sensed), self.min_distance)
         for column in kept.columns if kept else ():
             sites.take(int(column))

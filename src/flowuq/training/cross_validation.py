@@ -30,17 +30,14 @@ def cross_validated(model: Model, problem: Problem, trainer: Trainer) -> Fit:
         change = Scaling(whole(own.centre).float(), own.unit / whole.unit)
         return model.fit(rest, trainer).predictor, change.repeated(problem.targets.steps)
 
-    def ask(predictor: Predictor, inputs: Inputs) -> Distribution:
-        return predictor(replace(inputs, windows=inputs.windows[:, : predictor.lags]))
-
     # A point that moves in one block alone has no spread without it. Its errors there would count
     # as millions of standard deviations, and widen a band that already allows for them.
     some = problem.held_out_inputs[stratified_indices(len(problem.blocks), 16)]
-    least_scale = ask(fit.predictor, some).scale.amin((0, 1)) / 2
+    least_scale = fit.predictor(some.first(fit.predictor.lags)).scale.amin((0, 1)) / 2
 
     def predict(block: int, inputs: Inputs) -> Distribution:
         predictor, change = without(block)
-        found = ask(predictor, inputs)
+        found = predictor(inputs.first(predictor.lags))
         scale = (change.unit * found.scale).maximum(least_scale)
         return replace(found, loc=change.restored(found.loc), scale=scale)
 

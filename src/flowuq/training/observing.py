@@ -35,8 +35,7 @@ def with_process(
     def predicted(rows: Tensor) -> Distribution:
         if is_held_out:
             return surrogate.calibrated(fit.held_out(rows))
-        inputs = problem.held_out_inputs[rows]
-        inputs = replace(inputs, windows=inputs.windows[:, : fit.predictor.lags])
+        inputs = problem.held_out_inputs[rows].first(fit.predictor.lags)
         return surrogate.calibrated(fit.predictor(inputs))
 
     is_informed = problem.sensors.names or isinstance(fit.predictor, SequentialPredictor)
@@ -62,10 +61,8 @@ def _at_rate_of_readings(process: ErrorProcess, problem: Problem) -> ErrorProces
     """No errors are known between slow snapshots, so they are taken to move as the readings do."""
     readings = problem.readings[-MOST_READINGS:].nan_to_num()
     depth = problem.examples.series[-MOST_READINGS:].depth
-    common, each = (
-        fit_common_dynamics(readings, depth, 1),
-        torch.eye(process.patterns.shape[1]).double(),
-    )
+    common = fit_common_dynamics(readings, depth, 1)
+    each = torch.eye(process.patterns.shape[1]).double()
     parts = (torch.kron(each, part.contiguous()) for part in (common.transition, common.loading))
     return replace(
         process, dynamics=Dynamics(*parts), local=replace(process.local, dynamics=common)

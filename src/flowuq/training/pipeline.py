@@ -12,7 +12,7 @@ from flowuq.datamodules.examples import OutsideTraining, Series
 from flowuq.datamodules.moving import MovingSensors
 from flowuq.datamodules.noise import Noise
 from flowuq.datamodules.problem import Problem, pose
-from flowuq.datamodules.sensors import Sensors
+from flowuq.datamodules.sensors import NO_SENSORS, Sensors
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.datamodules.split import Split
 from flowuq.datamodules.tasks import Task
@@ -89,10 +89,10 @@ class Pipeline(Settings):
     seed: int
     callbacks: Callbacks = field(default_factory=dict, kw_only=True)
 
-    def place(self, training: Snapshots) -> Sensors:
+    def place(self, training: Snapshots, kept: Sensors | None = None) -> Sensors:
         if not self.task.uses_sensors:
-            return Sensors((), np.zeros(0, dtype=int))
-        return self.sensors.choose(training, self.noise, self.split, self.seed)
+            return NO_SENSORS
+        return self.sensors.choose(training, self.noise, self.split, self.seed, kept)
 
     def pose(self, training: Snapshots, sensors: Sensors) -> Problem:
         problem = pose(

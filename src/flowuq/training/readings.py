@@ -7,7 +7,6 @@ import torch
 
 from flowuq.datamodules.problem import Problem
 from flowuq.models.base import ConditioningPredictor, Predictor, SequentialPredictor
-from flowuq.models.linear.gp import longest_history
 from flowuq.numerics.sampling import stratified_rows
 from flowuq.uncertainty.digits import rounding_variance
 from flowuq.uncertainty.gaussian import MOST_ROWS
@@ -21,7 +20,7 @@ def window_lags(problem: Problem, predictor: Predictor) -> int:
     """Clean readings may need little history. Filling gaps and undoing noise needs more."""
     if predictor.lags == 1 or isinstance(predictor, SequentialPredictor):
         return predictor.lags
-    return max(predictor.lags, min(MOST_LAGS, longest_history(problem)))
+    return max(predictor.lags, min(MOST_LAGS, problem.longest_history))
 
 
 def window_model(problem: Problem, predictor: Predictor) -> WindowModel | None:

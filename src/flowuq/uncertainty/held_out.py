@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules.examples import Targets
+from flowuq.datamodules.split import two_or_more
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.uncertainty.distribution import Distribution
@@ -23,13 +24,8 @@ def sampled(
     """The rows to calibrate on, their blocks, and a sample of the points."""
     rows = (blocks >= 0).nonzero()[:, 0]
     rows = rows[stratified_indices(len(rows), min(MOST_ROWS, max(50, most // targets.width)))]
-    blocks = blocks[rows]
-    if len(blocks.unique()) == 1:
-        blocks = torch.arange(len(rows)) * 2 // len(rows)
-    probed = torch.randperm(targets.width, generator=torch.Generator().manual_seed(0))[
-        :PROBED_POINTS
-    ]
-    return rows, blocks, probed.sort().values
+    shuffled = torch.randperm(targets.width, generator=torch.Generator().manual_seed(0))
+    return rows, two_or_more(blocks[rows]), shuffled[:PROBED_POINTS].sort().values
 
 
 def error_sizes(

@@ -115,13 +115,9 @@ def _scaled(path: Path, file: h5py.File, arrays: Arrays) -> xr.Dataset | None:
     for name, array in fields.items():
         dims, ticks, components = [], {}, iter(_COMPONENTS)
         for number, (axis, size) in enumerate(zip(array.dims, array.shape, strict=True)):
-            scale = (
-                arrays["scales/sim_time"]
-                if is_dedalus and not number
-                else axis[0]
-                if len(axis)
-                else None
-            )
+            scale = axis[0] if len(axis) else None
+            if is_dedalus and not number:
+                scale = arrays["scales/sim_time"]
             dim = axis.label or (next(components) if scale is None else leaf(scale.name))
             dims.append(dim if size > 1 or not number else f"constant {number}")
             if scale is not None and scale.shape == (size,):

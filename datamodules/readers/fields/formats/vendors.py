@@ -43,11 +43,9 @@ def time_stamp(text: str) -> float | None:
 def davis_vector(text: str, headings: Iterable[str]) -> tuple[str, ...]:
     """The components of the vector, if DaVis wrote the file and there is no `isValid` to go by."""
     names = {heading: plain(split_unit(heading)[0]) for heading in headings}
-    is_davis = re.match(r'#DaVis|\s*TITLE\s*=\s*"B\d{4,}', text) or {
-        "x",
-        "velocityu",
-        "velocityv",
-    } <= {name for heading, name in names.items() if name != "x" or "[mm]" in heading}
+    there = {name for heading, name in names.items() if name != "x" or "[mm]" in heading}
+    is_titled = re.match(r'#DaVis|\s*TITLE\s*=\s*"B\d{4,}', text)
+    is_davis = is_titled or {"x", "velocityu", "velocityv"} <= there
     if not is_davis or "isvalid" in names.values():
         return ()
     return tuple(heading for heading, name in names.items() if _DAVIS_COMPONENT.fullmatch(name))

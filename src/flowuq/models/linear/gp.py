@@ -16,11 +16,6 @@ from flowuq.models.reduced import Reduction, reduce
 from flowuq.trainer import Trainer
 
 
-def longest_history(problem: Problem) -> int:
-    """The longest window that three in five training rows can fill."""
-    return min(problem.lags, int(problem.depth.double().quantile(0.4, interpolation="lower")))
-
-
 @dataclass(frozen=True)
 class GaussianProcess(Model):
     rank: PositiveInt
@@ -40,7 +35,7 @@ class GaussianProcess(Model):
         return fit_blend(problem, reduction, candidates, self.blending)
 
     def candidates(self, problem: Problem, reduction: Reduction, device: str) -> list[Candidate]:
-        longest = longest_history(problem)
+        longest = problem.longest_history
         ladder = sorted({1, *(lags for lags in self.windows if 1.4 * lags < longest), longest})
         found: list[Candidate] = []
         widths, best = self.widths, math.inf

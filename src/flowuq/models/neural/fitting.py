@@ -18,8 +18,8 @@ from torch import Tensor
 from torch.multiprocessing import ProcessExitedException
 
 from flowuq.console import note, progress
-from flowuq.datamodules.problem import seeded
 from flowuq.errors import FlowUQError
+from flowuq.numerics.sampling import seeded
 from flowuq.trainer import Trainer, without_banner
 
 if TYPE_CHECKING:

@@ -11,7 +11,6 @@ from flowuq.datamodules.problem import Problem
 from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit, Model
 from flowuq.models.linear.experts import fading
-from flowuq.models.linear.gp import longest_history
 from flowuq.models.neural.folds import Folds, TrainedFolds
 from flowuq.models.neural.layers import MOST_WEIGHTS, Networks, Perceptrons, mixture_width
 from flowuq.models.neural.outputs import Outputs, TargetScaling
@@ -148,7 +147,7 @@ class Network(Model):
         return NetworkModule
 
     def _lags(self, problem: Problem) -> int:
-        return min(problem.lags_within(self.history), longest_history(problem))
+        return min(problem.lags_within(self.history), problem.longest_history)
 
     def _folds(self, problem: Problem) -> Folds:
         return Folds.of(self.hold_out, self.members, len(problem.held))

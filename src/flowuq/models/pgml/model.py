@@ -112,8 +112,7 @@ class PGML(Network):
                 )
             positive = torch.zeros(width, dtype=torch.bool)
             positive[list(theory.positive)] = True
-            scaling = problem.targets.frames.scaling.repeated(problem.targets.steps)
-            correction = Correction(scaling, positive)
+            correction = Correction(problem.targets.scaling, positive)
             values = correction.between(estimate, problem.targets[:])
         elif width <= FEW_OUTPUTS and not problem.modes:
             values = problem.targets[:]

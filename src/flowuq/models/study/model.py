@@ -14,10 +14,10 @@ from flowuq.console import progress
 from flowuq.datamodules.problem import Problem
 from flowuq.errors import FlowUQError
 from flowuq.models.base import Fit, Model
-from flowuq.models.reduced import reduce
+from flowuq.models.reduced import LEAST_VARIANCE, reduce
 from flowuq.models.study.interpolant import Interpolant, Kernel
 from flowuq.models.study.morphing import Morphing
-from flowuq.models.study.predictor import LEAST_VARIANCE, StudyPredictor
+from flowuq.models.study.predictor import StudyPredictor
 from flowuq.models.study.raster import Raster
 from flowuq.models.study.tuning import Tuning, least_gain
 from flowuq.numerics.chunks import row_chunks
@@ -65,7 +65,7 @@ class Interpolation(Model):
             raise FlowUQError(f"model=interpolation {obstacle}, or choose model=auto.")
         fields, offset = _fields(problem)
         runs = problem.inputs(1).parameters
-        gram = _gram(fields, problem)
+        gram = _gram(fields, problem.targets.weights)
         tuning = Tuning(runs, problem.parameter_scaling, gram, self.kernels, self.evidence)
         interpolant, weights = tuning.checked()
         interpolant = replace(interpolant, is_cautious=interpolant.freedom < FITTED_FREEDOM)
@@ -173,12 +173,8 @@ def _fields(problem: Problem) -> tuple[Tensor, Tensor]:
     return fields.add_(offset), offset
 
 
-def _gram(fields: Tensor, problem: Problem) -> Tensor:
+def _gram(fields: Tensor, weights: Tensor) -> Tensor:
     """(runs, runs): the inner products of the fluctuations, by area."""
-    weights = problem.targets.frames.weights
-    weights = (
-        torch.ones(fields.shape[1]) if weights is None else weights.tile(problem.targets.steps)
-    )
     gram = torch.zeros(len(fields), len(fields), dtype=torch.float64)
     for chunk in row_chunks(fields.shape[1], len(fields)):
         part = (fields[:, chunk] - fields[:, chunk].mean(0)).double()

@@ -8,12 +8,11 @@ from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
 from flowuq.models.base import Predictor
+from flowuq.models.reduced import LEAST_VARIANCE
 from flowuq.models.study import motion
 from flowuq.models.study.interpolant import Interpolant
 from flowuq.models.study.morphing import NEAR_RUNS, Morphing, nearness
 from flowuq.uncertainty.distribution import Distribution
-
-LEAST_VARIANCE = 1e-14
 
 
 @dataclass(frozen=True, eq=False)

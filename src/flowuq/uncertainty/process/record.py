@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from flowuq.datamodules import geometry
+from flowuq.datamodules.offsets import run_lengths
 from flowuq.datamodules.problem import Problem
+from flowuq.datamodules.split import two_or_more
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.partition import compact_groups
 from flowuq.uncertainty.distribution import Distribution
@@ -55,18 +57,15 @@ class ErrorRecord:
             errors[chunk] = scores.clamp_(-1e4, 1e4)
             usual_std += prediction.std.sum(0) / len(rows)
 
-        block = blocks[rows] if len(labels) > 1 else torch.arange(len(rows)) * 2 // len(rows)
+        block = two_or_more(blocks[rows])
         starts = problem.examples.series.depth[problem.examples.asked[rows]] == 1
-        starts[0] = True
         starts[1:] |= (problem.examples.asked[rows].diff() > 1) | (block.diff() != 0)
-        index = torch.arange(len(rows))
-        depth = index + 1 - (index * starts).cummax(0).values
         places = torch.from_numpy(geometry.balanced_places(layout)).float()
         if targets.steps > 1:  # The steps within a row are one more axis.
             along = torch.linspace(-0.5, 0.5, targets.steps).repeat_interleave(layout.size)
             places = torch.column_stack([places.repeat(targets.steps, 1), along])
         variable = torch.from_numpy(layout.variable_index).repeat(targets.steps)
-        return cls(errors, block, depth, usual_std, places, variable)
+        return cls(errors, block, run_lengths(starts), usual_std, places, variable)
 
     def at(self, points: Tensor) -> "ErrorRecord":
         return replace(
