@@ -23,7 +23,7 @@ def briefly(words):
     if words[0] == "sweep":
         with redirect_stdout(io.StringIO()) as listed, redirect_stderr(listed):
             main([*words, "--dry-run"])
-        assert listed.getvalue().count("model.net.width=") == 6
+        assert listed.getvalue().count("model.net.width") == 6
     else:
         main(words + BRIEF * (words[0] == "train"))
 
