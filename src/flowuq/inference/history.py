@@ -126,8 +126,8 @@ class History:
         if ahead := surrogate.ahead:
             next_outside = np.minimum.accumulate(np.where(outside, places, NEVER)[::-1])[::-1]
             outside = next_outside - places <= _later_steps(depth, ahead)[places]
-        notes = tuple(self._notes(series, found, places))
-        by_row = parameters, *map(torch.from_numpy, (noise, margin, outside))
+        notes, flags = tuple(self._notes(series, found, places)), torch.from_numpy(outside)
+        by_row = parameters, torch.from_numpy(noise), torch.from_numpy(margin), flags
         return Checked(series, steps, found.dropped_at, depth, places, *by_row, notes, ahead)
 
     def _uneventful(self, series: Series, readings: np.ndarray) -> Checked | None:

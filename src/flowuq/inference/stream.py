@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from flowuq.numerics.recording import NotRecordable
 if TYPE_CHECKING:
     from flowuq.inference.surrogate import Surrogate
 
-ReadingLike = Mapping[str, Any] | pd.Series | np.ndarray
+ReadingLike: TypeAlias = Mapping[str, Any] | pd.Series | np.ndarray
 KEPT_ROWS = 1024
 
 

@@ -61,7 +61,7 @@ def _for_each_row(body: onnx.GraphProto) -> onnx.GraphProto:
         return helper.make_tensor_value_info(value.name.removeprefix("row_"), own.elem_type, shape)
 
     inputs, outputs = ([batched(each) for each in values] for values in (body.input, body.output))
-    names = ([each.name for each in values] for values in (inputs, outputs))
+    names = [each.name for each in inputs], [each.name for each in outputs]
     scan = helper.make_node("Scan", *names, body=body, num_scan_inputs=len(inputs))
     return helper.make_graph([scan], "flowuq", inputs, outputs)
 

@@ -28,7 +28,7 @@ class Trial:
         self.surrogate, self.level, examples = surrogate, level, surrogate.windows.examples
         self.exact = surrogate.reading_scaling.restored(examples.windows).flip(1).numpy()
         self.parameters = surrogate.parameter_scaling.restored(examples.parameters).numpy()
-        self.inputs = {"readings": self.exact.astype(np.float32)}
+        self.inputs: dict[str, np.ndarray] = {"readings": self.exact.astype(np.float32)}
         """What the file takes, by name."""
         self.time, names, period = None, surrogate.parameter_names, surrogate.remoteness.period
         if names:
