@@ -84,6 +84,19 @@ def test_ranks_agree_and_match_one_process(overrides, tmp_path, monkeypatch):
     assert two == pytest.approx(one, rel=1e-3, abs=1e-5)
 
 
+def test_conv_ranks_draw_their_own_episodes_and_share_their_weights(overrides, tmp_path):
+    def record(trainer, module, outputs, piece, index):
+        weights = parameters_to_vector(module.parameters()).detach()
+        torch.save((piece.value, weights), tmp_path / str(trainer.global_rank))
+
+    conv = [*overrides, "model=conv", "model.batch_size=2", "trainer.devices=2"]
+    train(conv, tmp_path / "run", pl.callbacks.LambdaCallback(on_train_batch_end=record))
+    (first, weights), (second, same) = (torch.load(tmp_path / rank) for rank in "01")
+    assert not torch.equal(first, second)
+    assert torch.equal(weights, same)
+    assert flowuq.load(tmp_path / "run").predictor.weights["decode.weight"].any()
+
+
 def test_ddp_inside_a_sweep_trains_each_job_with_its_own_settings(overrides, tmp_path):
     out = tmp_path / "sweep"
     sweep(

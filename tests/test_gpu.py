@@ -65,6 +65,13 @@ def test_models_score_as_on_the_cpu(train, model):
     assert on_gpu["rmse"] == pytest.approx(on_cpu["rmse"], rel=0.01 if model[0] == "g" else 0.2)
 
 
+def test_conv_learns_as_on_the_cpu(train):
+    short = "model=conv", "model.epochs=2"
+    on_cpu, before = train("cpu", *short, "trainer.accelerator=cpu"), gpu_allocations()
+    assert train("gpu", *short)["rmse"] == pytest.approx(on_cpu["rmse"], rel=0.3)
+    assert gpu_allocations() > before
+
+
 @pytest.mark.parametrize("precision", ["16-mixed", "bf16-mixed"])
 def test_mixed_precision_learns_as_well(train, precision):
     full = train("full", "model=mdn")

@@ -39,14 +39,15 @@ def write_wave(path, speed):
 
 
 @pytest.fixture
-def train(tmp_path, monkeypatch):
+def train(tmp_path, monkeypatch, request):
     monkeypatch.setattr(runner, "present", lambda *_: None)
     write_wave(tmp_path / "wave.nc", 0.37)
     settings, labels = config.compose(
         [
             *("dataset=file", f"dataset.path={tmp_path / 'wave.nc'}", "noise.level=0.1"),
             *("sensors.count=3", "sensors.placement=random", "logger=none", "overwrite=true"),
-            *("model=pnn", f"model.epochs={EPOCHS}", f"model.epoch_steps={STEPS}"),
+            f"model={getattr(request, 'param', 'pnn')}",
+            *(f"model.epochs={EPOCHS}", f"model.epoch_steps={STEPS}"),
             *("trainer.accelerator=cpu", "trainer.checkpoint_seconds=0"),
         ]
     )
@@ -75,7 +76,11 @@ def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(
+    ("train", "stop", "status"),
+    [("pnn", signal.SIGKILL, -9), ("pnn", signal.SIGTERM, 143), ("conv", signal.SIGKILL, -9)],
+    indirect=["train"],
+)
 def test_killed_in_training_it_resumes_to_the_same_result(train, tmp_path, stop, status):
     expected = train("unbroken")
     assert exit_status(lambda: train("run", Epochs(stop))) == status

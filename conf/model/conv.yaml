@@ -17,9 +17,9 @@ episode: 48            # the most steps in an episode
 unroll: 3              # the steps that a gradient goes back through
 held_share: 0.1        # of the rows are held out, and at least 100 where the last block has them
 seconds: 720           # the time budget, which the schedule shrinks to fit
-epochs: 100
+epochs: 50
 epoch_steps: 100
-patience: 25           # epochs without a better held-out loss, before it winds down
+patience: 16           # epochs without a better held-out loss, before it winds down
 batch_size: 8          # episodes, on each device
 learning_rate: 0.004
 weight_decay: 0.05

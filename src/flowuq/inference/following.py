@@ -6,10 +6,13 @@ from typing import Any
 from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
+from flowuq.datamodules.observations import Observations
 from flowuq.datamodules.offsets import window_offsets
 from flowuq.inference.assimilation import Correction
 from flowuq.models.base import Parts, SequentialPredictor
 from flowuq.uncertainty.distribution import Distribution
+
+FEWEST_WITNESSES, MEDIAN_SIZE = 3, 0.6745
 
 
 class Follower:
@@ -43,7 +46,7 @@ class Follower:
             self.state = self.predictor.step(*present)
             if correction and (seen := correction.for_predictor(first + row)):
                 prior = self.calibrated(self.predictor.distribution([self.state]))
-                believed = correction.believed(seen, prior.mean[0], prior.std[0])
+                believed = correction.believed(seen, prior.mean[0], _allowed(seen, prior))
                 self.state = self.predictor.step(*present, believed)
             return self.state
 
@@ -58,3 +61,15 @@ class Follower:
         if self.predictor.carries and self.state is not None and 0 < steps <= row.depth:
             return self.predictor.played(row.windows[0, 1:steps], noise, self.state)
         return self.predictor.played(row.windows[0, 1 : int(row.depth)], noise)
+
+
+def _allowed(seen: Observations, prior: Distribution) -> Tensor:
+    """The (points,) std to judge observations by, widened up to the field's own if most disagree.
+
+    Otherwise a state that has gone astray would refuse the very observations that could mend it.
+    """
+    std = prior.std[0]
+    if len(seen) < FEWEST_WITNESSES:
+        return std
+    sizes = (seen.value - seen.of(prior.mean[0])).abs() / seen.of(std)
+    return std.maximum((std * float(sizes.median()) / MEDIAN_SIZE).clamp(max=1))

@@ -61,7 +61,7 @@ class EpisodesDataModule(pl.LightningDataModule):
         assert self.trainer is not None
         done = self.steps_before + self.trainer.current_epoch * self.epoch_steps
         generator = self.problem.generator(f"episodes {done} {self.trainer.global_rank}")
-        return islice(self.episodes.batches(generator, done), self.epoch_steps)
+        yield from islice(self.episodes.batches(generator, done), self.epoch_steps)
 
 
 class ConvModule(pl.LightningModule):

@@ -57,7 +57,9 @@ class Trial(Settings):
                 replace(settings, seconds=left), brief, f"Trying a convolutional network for {wait}"
             )
             left, pace = max(left - seconds, seconds / each.steps), seconds / each.steps
-            if error > each.reach * rival:
+            # Symmetries leave it more to gain, and give it a stronger rival to catch up with.
+            is_spared = problem.snapshots.symmetries and each is not self.rounds[-1]
+            if error > each.reach * rival and not is_spared:
                 note(f"It ends there, with a held-out error of {error:.3g} against {rival:.3g}.")
                 return None
         wait = spoken(min(left, pace * (trainer.max_epochs or conv.epochs) * conv.epoch_steps))
