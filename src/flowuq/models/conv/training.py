@@ -86,11 +86,10 @@ class Training:
             assert found.generate is not None
             scores = found.generate(lambda width: torch.randn(1, 1, width, generator=generator))
             parts.append(found[:])
-            drawn.append((scores * found.std).square().sum())
+            drawn.append(scores.square().mean())
         marginals, width = joined(parts), problem.targets.width
-        gain = marginals.std.norm() / torch.stack(drawn).sum().sqrt()
         return Fit(
-            replace(predictor, sample_gain=float(gain)),
+            replace(predictor, sample_gain=float(torch.stack(drawn).mean().rsqrt())),
             lambda rows: marginals[torch.searchsorted(held, rows)],
             torch.isin(torch.arange(len(problem.blocks)), held),
             choices={"model": "conv", "training steps": self.steps},
