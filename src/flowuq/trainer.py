@@ -146,7 +146,11 @@ class Trainer(Settings):
 
     def for_trial(self) -> Self:
         """On the same devices, without the user's limits, callbacks, checkpoints or logs."""
-        plain = {"max_epochs": None, "checkpoint_seconds": None, "make_logger": None}
+        plain: dict[str, Any] = {
+            "max_epochs": None,
+            "checkpoint_seconds": None,
+            "make_logger": None,
+        }
         return replace(self, callbacks={}, arguments={}, **plain)
 
     def new_callbacks(self) -> list[Any]:

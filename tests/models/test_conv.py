@@ -134,8 +134,8 @@ def test_samples_have_the_power_of_the_truth_and_errors_that_last(model):
         return np.square(np.abs(np.fft.rfft(fields)))[..., 1:9].reshape(-1, 4, 2).mean((0, 2))
 
     ratio = power(samples.values) / power(truth.values)
-    assert (ratio > 0.5).all()
-    assert (ratio < 2).all()
+    assert (ratio > 1 / 1.5).all()
+    assert (ratio < 1.5).all()
     scores = ((samples - result["mean"]) / result["std"]).values
     assert rms(scores) == pytest.approx(1, abs=0.2)
     assert (scores[1:] * scores[:-1]).mean() > 0.2

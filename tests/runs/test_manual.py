@@ -28,7 +28,6 @@ SMALL = {
         "dataset.cells": 36,
         "dataset.snapshots": 80,
         "dataset.spin_up": 1,
-        "model": "gp",
     },
     "shallow_water": {"dataset.runs": 15, "dataset.cells": 16},
     "airfoil_polars": {"split.train": 6},
@@ -72,6 +71,7 @@ def in_small_form(words):
     given = dict(word.split("=", 1) for word in words[1:])
     small = {"trainer.max_epochs": 1, "logger": "none", "overwrite": "true"}
     small |= SMALL.get(given.get("dataset", "cylinder"), {}) if "dataset.path" not in given else {}
+    small |= {"model.epoch_steps": 2} if given.get("model") == "conv" else {}
     if words[0] == "sweep":
         small |= {key: values[0] for key, values in given.items() if key in SHRUNK_AXES}
         small |= {"sweep.trials": 2} if "sweep.trials" in given else {}

@@ -38,8 +38,8 @@ class ConvPredictor(SequentialPredictor[State]):
     """Restores standardised readings to standardised targets."""
     noise_variance: Tensor
     """(sensors,): of standardised readings in training."""
-    sample_gain: float = 1.0
-    """Gives the generator's errors the variance of the bands."""
+    sample_gain: Tensor | None = None
+    """For each wave of the generator's errors: what makes it as strong as in held-out ones."""
 
     @classmethod
     def of(cls, network: FilterNetwork, episodes: Episodes, views: int) -> "ConvPredictor":
@@ -114,5 +114,7 @@ class ConvPredictor(SequentialPredictor[State]):
             for chunk in row_chunks(len(view), self.torus.values, DRAWN_VALUES):
                 own = State(*(part[view[chunk]] for part in state))
                 errors = self._network.errors(own, noise[row, chunk])
+                if self.sample_gain is not None:
+                    errors = self.torus.filtered(errors, self.sample_gain)
                 found[row, chunk] = errors[:, self.torus.columns]
-        return found.mul_(self.sample_gain / std[:, None])
+        return found.div_(std[:, None])

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -67,12 +67,13 @@ class Torus:
         return len(self.spread)
 
     def to(self, device: torch.device) -> "Torus":
-        own = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{k: v.to(device) for k, v in own.items() if torch.is_tensor(v)})
+        own: list[Any] = [getattr(self, field.name) for field in fields(self)]
+        return Torus(*(each.to(device) if hasattr(each, "to") else each for each in own))
 
     def painted(self, columns: Tensor) -> Tensor:
-        """(points,) to (values,), with zeros where masked."""
-        return columns.new_zeros(self.values).index_copy_(0, self.columns, columns)
+        """(..., points) to (..., values), with zeros where masked."""
+        blank = columns.new_zeros(*columns.shape[:-1], self.values)
+        return blank.index_copy_(-1, self.columns, columns)
 
     def order(self, offset: Sequence[int]) -> Tensor:
         """(cells,): the cells, patch after patch, where the first patch starts at `offset`."""
@@ -102,7 +103,11 @@ class Torus:
 
     def coloured(self, fields: Tensor) -> Tensor:
         """Damps the waves that the flow hardly has, and with them the seams between patches."""
-        return self._field(self.spectrum(fields) * self.amplitude.clamp(max=1))
+        return self.filtered(fields, self.amplitude.clamp(max=1))
+
+    def filtered(self, fields: Tensor, gain: Tensor) -> Tensor:
+        """With each wave of their `spectrum` multiplied by its `gain`."""
+        return self._field(self.spectrum(fields) * gain)
 
     def kriged(self, seen: Seen, misses: Tensor) -> Tensor:
         """C Hᵀ (H C Hᵀ + R)⁻¹ d for (batch, channels, count) d, as (batch, channels, values).
@@ -127,9 +132,10 @@ class Torus:
         """The correlation laid twice along each dimension, where i − j is first[i] + second[j]."""
         tiled = self.correlation.tile([2] * len(self.shape))
         index = torch.arange(tiled.numel(), device=tiled.device).view(tiled.shape)
-        low, high = [slice(n) for n in self.shape], [slice(n, None) for n in self.shape]
-        second = index[0, :, *low] - 2 * index[0, 0, *low]
-        return tiled, index[:, 0, *high].flatten(), second.flatten()
+        low = high = index
+        for dim, size in enumerate(self.shape, 2):
+            low, high = low.narrow(dim, 0, size), high.narrow(dim, size, size)
+        return tiled, high[:, 0].flatten(), (low[0] - 2 * low[0, 0]).flatten()
 
 
 def folded(grids: Tensor, patch: Sequence[int]) -> Tensor:

@@ -16,6 +16,7 @@ from flowuq.models.conv.episodes import Episodes
 from flowuq.models.conv.network import FilterNetwork, State
 from flowuq.models.conv.predictor import ConvPredictor
 from flowuq.models.conv.survey import surveyed
+from flowuq.models.conv.torus import Torus
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.trainer import Trainer
 from flowuq.uncertainty.uniform_calibration import calibrate_moving
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 FEWEST_HELD, MOST_HELD, MOST_HELD_VALUES = 100, 1024, 2**27
 MOST_VALIDATED = 200
-LINEAR_ROWS = 32
+LINEAR_ROWS, LARGEST_GAIN = 32, 3.0
 
 
 def held_rows(problem: Problem, share: float) -> tuple[Tensor, Tensor]:
@@ -86,10 +87,13 @@ class Training:
             assert found.generate is not None
             scores = found.generate(lambda width: torch.randn(1, 1, width, generator=generator))
             parts.append(found[:])
-            drawn.append(scores.square().mean())
+            drawn.append(scores[0] * found.std)
         marginals, width = joined(parts), problem.targets.width
+        some = stratified_indices(len(held), MOST_VALIDATED)
+        errors = problem.targets[held[some]] - marginals.mean[some]
+        gain = _sample_gain(predictor.torus, torch.cat(drawn)[some], errors, marginals.std[some])
         return Fit(
-            replace(predictor, sample_gain=float(torch.stack(drawn).mean().rsqrt())),
+            replace(predictor, sample_gain=gain),
             lambda rows: marginals[torch.searchsorted(held, rows)],
             torch.isin(torch.arange(len(problem.blocks)), held),
             choices={"model": "conv", "training steps": self.steps},
@@ -121,3 +125,18 @@ class Training:
                 state = reduce(stepped, range(row + 1 - min(predictor.lags, depth), row), None)
             state, last = stepped(state, row), row
             yield state
+
+
+def _sample_gain(torus: Torus, drawn: Tensor, errors: Tensor, std: Tensor) -> Tensor:
+    """Gives `drawn` errors the spectrum of the true ones, and the size of `std`.
+
+    All three are (rows, points), and `errors` is NaN in gaps.
+    """
+    true, own = (
+        torus.spectrum(torus.painted(each.where(errors.isfinite(), 0))).norm(dim=0)
+        for each in (errors, drawn)
+    )
+    gain = (true / true.norm() * own.norm() / own).nan_to_num(1)
+    gain = gain.clamp(1 / LARGEST_GAIN, LARGEST_GAIN)
+    scores = torus.filtered(torus.painted(drawn), gain)[:, torus.columns] / std
+    return gain / scores.square().mean().sqrt()
