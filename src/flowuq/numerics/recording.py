@@ -30,6 +30,7 @@ _SIZED_BY_VALUES = {
     "unique",
 }
 _ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "gt", "ge", "lt", "le"}
+_COPIES = {"to", "float", "double", "int", "long", "clone", "contiguous"}
 _IN_PLACE = {"__setitem__", "__iand__", "__ior__", "__ixor__"}
 _is_recording = ContextVar("is_recording", default=False)
 
@@ -134,7 +135,7 @@ class Recording:
         """
         steps = []
         for call in self.calls:
-            if call.overwritten or call.created:
+            if call.overwritten or (call.created and "empty" not in call.name):
                 steps.append(self._step(call))
                 steps[-1]()
 
@@ -159,7 +160,7 @@ class Recording:
         expected, results = list(_tensors(again())), list(_tensors(call.result))
         if len(results) == 1 and not call.read & self.varying:
             return partial(results[0].copy_, expected[0])
-        if call.name in ("to", "float", "double", "clone", "contiguous"):
+        if call.name in _COPIES:
             return partial(results[0].copy_, call.args[0])
         # Most methods have a function of the same name that takes `out`.
         for function in (getattr(torch, call.name, call.function), call.function):

@@ -168,5 +168,6 @@ class Remoteness:
         factor = torch.ones(len(readings))
         if unfamiliarity := self.unfamiliarity:
             neighbours = unfamiliarity.neighbours
-            factor = unfamiliarity.factor(neighbours.sound(readings[:, neighbours.sensors]))
+            compared = readings.index_select(1, neighbours.sensors)
+            factor = unfamiliarity.factor(neighbours.sound(compared))
         return torch.stack([factor, horizon], 1)
