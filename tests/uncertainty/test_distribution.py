@@ -117,14 +117,16 @@ def test_scores_match_their_definitions_and_skip_gaps():
 
 @pytest.mark.parametrize("heaviness", [0.0, 0.6])
 @pytest.mark.parametrize("probability", [1e-4, 0.025, 0.5, 0.75, 0.9995])
-def test_quantiles_of_awkward_mixtures(heaviness, probability):
+@pytest.mark.parametrize("in_bulk", [False, True])
+def test_quantiles_of_awkward_mixtures(heaviness, probability, in_bulk):
     """Far-apart modes, scales over four decades and vanishing weights, in float32."""
     rng = np.random.default_rng(0)
     loc = rng.normal(size=(200, 4, 50)) * 10 ** rng.uniform(-3, 1, (200, 1, 50))
     scale, weights = 10 ** rng.uniform(-3, 1, loc.shape), rng.dirichlet([0.3] * 4, 200)
     parts = [torch.tensor(part, dtype=torch.float32) for part in (loc, scale, weights)]
     tails = Tails(heaviness)
-    found = Distribution(*parts, torch.zeros(200, 1), tails).quantile(probability).double().numpy()
+    mixture = Distribution(*parts, torch.zeros(200, 1), tails)
+    found = mixture.quantile(probability, in_bulk).double().numpy()
 
     def cdf(x):
         each = sum(w * stats.norm.cdf(x[:, None], loc, s * scale) for w, s in tails.parts)

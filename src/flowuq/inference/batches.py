@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from flowuq.inference.assimilation import Correction
-from flowuq.inference.conditioning import Conditioner, Doubt
+from flowuq.inference.conditioning import Conditioner, Stretch
 from flowuq.inference.following import Follower
 from flowuq.inference.history import Checked
-from flowuq.models.base import Parts
 from flowuq.numerics.chunks import row_chunks
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.process.simulation import Coherence
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from flowuq.inference.surrogate import Surrogate
 
 # Chunks that fit the processor's cache, unless so few frames would not repay reading the basis.
-CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_FRAMES = 2**20, 2**24, 256
+CHUNK_VALUES, LARGEST_CHUNK_VALUES, FEWEST_FRAMES = 2**20, 2**24, 128
 BATCH_ROWS = 1024
 """Predictors work on this many rows at once."""
 
@@ -31,10 +30,13 @@ def standardised_chunks(
     samples: int,
     conditioner: Conditioner | Follower,
     correction: Correction | None,
+    is_joint: bool,
 ) -> Iterator[tuple[slice, Distribution]]:
     """Calibrated predictions for a few of the `rows` at a time, with room for `samples` of each."""
     shape, series, process = surrogate.shape, checked.series, surrogate.process
-    values = min(max(CHUNK_VALUES, FEWEST_FRAMES * shape.layout.size), LARGEST_CHUNK_VALUES)
+    # Marginals alone are made dense a tile at a time, so their chunks may be longer.
+    frames = FEWEST_FRAMES if is_joint or correction else 2 * FEWEST_FRAMES
+    values = min(max(CHUNK_VALUES, frames * shape.layout.size), LARGEST_CHUNK_VALUES)
     moves = series.moves(rows, surrogate.time_step)
     for batch in row_chunks(len(rows), 1, BATCH_ROWS):
         own = rows[batch]
@@ -42,14 +44,14 @@ def standardised_chunks(
         noise, margin = checked.noise[own], checked.margin[own]
         time = None if series.time is None else series.time[own.numpy()]
         remote = surrogate.remoteness(inputs.windows[:, 0], noise, time)
-        stretches: Iterator[tuple[slice, Parts, Doubt | None]]
+        stretches: Iterator[Stretch]
         if isinstance(conditioner, Follower):
             depth = torch.from_numpy(checked.depth[checked.places[own.numpy()]])
             allowed = noise * margin[:, None]
             stretches = conditioner.stretches(inputs, allowed, depth, correction, batch.start)
         else:
-            stretches = conditioner.stretches(inputs, noise, margin)
-        for stretch, parts, doubt in stretches:
+            stretches = conditioner.stretches(inputs, noise, margin, is_joint)
+        for stretch, parts, doubts in stretches:
             first, count = batch.start + stretch.start, stretch.stop - stretch.start
             for chunk in row_chunks(count, shape.width * (1 + samples), values):
                 among_all = slice(first + chunk.start, first + chunk.stop)
@@ -57,4 +59,5 @@ def standardised_chunks(
                 if process:
                     coherence = Coherence(process.with_drift, moves[among_all])
                     prediction = prediction.changed(coherence=coherence)
+                doubt = doubts(chunk) if doubts else None
                 yield among_all, doubt.added_to(prediction) if doubt else prediction

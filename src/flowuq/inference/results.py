@@ -22,7 +22,7 @@ from flowuq.numerics.factors import ALL
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.sampler import Sampler
 
-_CHUNK_VALUES = 2**18
+_CHUNK_VALUES, _BULK_VALUES = 2**18, 2**21
 
 
 def result_kind(name: str) -> OutputKind:
@@ -107,6 +107,21 @@ class OutputLayout:
         return values.reshape(sizes) if is_whole else self.on_grid(values, values.new_empty(sizes))
 
 
+def summaries(
+    prediction: Distribution, level: float | None, with_std: bool = True, in_bulk: bool = False
+) -> dict[str, Tensor]:
+    """What a result holds of each point, by name."""
+    named = {"mean": prediction.mean} | ({"std": prediction.std} if with_std else {})
+    if level is not None:
+        named["lower"], named["upper"] = prediction.interval(level, in_bulk)
+    return named
+
+
+def coefficient_summaries(prediction: Distribution, with_std: bool = True) -> dict[str, Tensor]:
+    named = summaries(own, None, with_std) if (own := prediction.coefficients) else {}
+    return {f"coefficient_{name}": values for name, values in named.items()}
+
+
 class Results:
     """Collects `mean`, `std`, `lower`, `upper` and the rest, a few rows at a time."""
 
@@ -156,29 +171,20 @@ class Results:
     ) -> None:
         """`extra` holds more fields, or more coefficients if named `coefficient_…`."""
         grids: dict[str, Tensor] = {}
+        in_bulk = self.rows * self.shape.width >= _BULK_VALUES
         for points, part in tiles(prediction, self.shape.width, self.device):
-            for name, values in self._statistics(part, with_std).items():
+            for name, values in summaries(part, self.level, with_std, in_bulk).items():
                 values = self._by_step(on_host(values))
                 if name not in grids:
                     grids[name] = self._room(name, rows, values)
                 self.shape.on_grid(values, grids[name], points)
         for name, grid in grids.items():
             self._keep(name, rows, grid)
-        named = {}
-        if self.shape.has_coefficients and (coefficients := prediction.coefficients):
-            named["coefficient_mean"] = coefficients.mean
-            if with_std:
-                named["coefficient_std"] = coefficients.std
+        named = coefficient_summaries(prediction, with_std) if self.shape.has_coefficients else {}
         if self.samples:
             named["samples"] = self.sampler(prediction)
         self.put(rows, **named, **extra)
         self.flag(rows, outside)
-
-    def _statistics(self, prediction: Distribution, with_std: bool) -> dict[str, Tensor]:
-        named = {"mean": prediction.mean} | ({"std": prediction.std} if with_std else {})
-        if self.level is not None:
-            named["lower"], named["upper"] = prediction.interval(self.level)
-        return named
 
     def flag(self, rows: slice, outside: Tensor) -> None:
         flags, sizes = outside.to(torch.int8), {self.shape.row_name: self.rows}

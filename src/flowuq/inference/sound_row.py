@@ -11,6 +11,7 @@ from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
 from flowuq.inference.history import Checked
+from flowuq.inference.results import coefficient_summaries, summaries
 from flowuq.models.base import SequentialPredictor
 from flowuq.numerics.recording import NotRecordable, Recording
 
@@ -31,15 +32,12 @@ def results_of(
     inputs = Inputs(window[None], torch.tensor([len(window)]), parameters[None])
     remote = surrogate.remoteness.of_sound(window[:1], horizon)
     prediction = surrogate.physical(surrogate.calibrated(surrogate.predictor(inputs), remote))
-    fields = {"mean": prediction.mean, "std": prediction.std}
-    if level is not None:
-        fields["lower"], fields["upper"] = prediction.interval(level)
+    fields = summaries(prediction, level)
     shape = surrogate.shape
     steps = (shape.step_count,) if shape.steps else ()
     found = {name: shape.gridded(values.reshape(*steps, -1)) for name, values in fields.items()}
-    if shape.has_coefficients and (coefficients := prediction.coefficients):
-        found["coefficient_mean"] = coefficients.mean.reshape(*steps, -1)
-        found["coefficient_std"] = coefficients.std.reshape(*steps, -1)
+    if shape.has_coefficients:
+        found |= {n: v.reshape(*steps, -1) for n, v in coefficient_summaries(prediction).items()}
     return found
 
 

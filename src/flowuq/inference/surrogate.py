@@ -43,7 +43,10 @@ from flowuq.uncertainty.windows import WindowModel
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
+    """A trained model, as `fit` and `load` return it."""
+
     sensor_names: tuple[str, ...]
+    """In the order of a row of readings."""
     sensor_units: tuple[str, ...]
     """Empty where unknown."""
     parameter_names: tuple[str, ...]
@@ -103,6 +106,7 @@ class Surrogate:
         return self.target_scaling.repeated(self.shape.step_count)
 
     def save(self, folder: str | Path) -> None:
+        """Write the model to a folder, for `load`."""
         storage.save(Path(folder), self)
 
     def export(self, path: str | Path, level: float = 0.95, with_time: bool = False) -> str:
@@ -136,6 +140,7 @@ class Surrogate:
         `observations` is a file or table of `time`, the coordinates and `value`, measured anywhere.
         With them, the result has every step from the first time to the last.
 
+        `samples=N` adds N possible fields for each row, which are coherent in space and time.
         `mean_only` leaves out `std`, `lower` and `upper`, which saves their time and memory.
         """
         check_options(level, samples)
@@ -145,7 +150,8 @@ class Surrogate:
             results = results_for(out, *layout, cf=cf)
             results.add_parameters(self.parameter_names, series.parameters)
             with results:
-                for rows, prediction in self.predictions(checked, None, samples, None, correction):
+                chunks = self.predictions(checked, None, samples, None, correction, samples > 0)
+                for rows, prediction in chunks:
                     results.add(rows, prediction, checked.outside[rows], not mean_only)
                 results.annotate(correction.counts() if correction else {})
         return results.dataset()
@@ -198,6 +204,7 @@ class Surrogate:
         return Stream(self, level, noise)
 
     def series(self, readings: ReadingsLike) -> Series:
+        """The readings, checked and put in the order of `sensor_names` and of time."""
         names = self.sensor_names, self.parameter_names
         return as_series(readings, *names, self.reading_step, self.sensor_units)
 
@@ -218,20 +225,31 @@ class Surrogate:
         samples: int = 0,
         conditioner: Conditioner | Follower | None = None,
         correction: Correction | None = None,
+        is_joint: bool = True,
     ) -> Iterator[tuple[slice, Distribution]]:
-        """The same for some of the checked `rows`, in chunks that leave room for `samples`."""
+        """The same for some of the checked `rows`, in chunks that leave room for `samples`.
+
+        Without `is_joint` it is quicker, and only the marginal distributions hold.
+        """
         if correction:
             # Observations use the readings round their own steps, so the two share `future`.
             checked = replace(checked, ahead=self.future - correction.assimilation.smoother.future)
         rows = torch.arange(len(checked.series)) if rows is None else rows
         conditioner = conditioner or self.conditioner()
-        chunks = standardised_chunks(self, checked, rows, samples, conditioner, correction)
+        chunks = standardised_chunks(
+            self, checked, rows, samples, conditioner, correction, is_joint
+        )
         for among_all, prediction in correction(chunks) if correction else chunks:
             yield among_all, self.physical(prediction)
 
     def conditioner(self) -> Conditioner | Follower:
         if isinstance(self.predictor, SequentialPredictor):
             return Follower(self.predictor, self.calibrated)
+        return self._conditioner
+
+    @cached_property
+    def _conditioner(self) -> Conditioner:
+        """One for all calls, since a dead sensor's doubt is the same in the next."""
         offsets = torch.tensor(self.offsets) if self.offsets else window_offsets(self.lags - 1)
         return Conditioner(self.predictor, self.windows, offsets)
 

@@ -9,7 +9,7 @@ from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.factors import ALL
 from flowuq.uncertainty.distribution import Distribution
 
-TILE_VALUES = 2**19
+TILE_VALUES, LINE_VALUES = 2**19, 16
 GPU_VALUES = 2**26
 """A smaller result is done before a GPU would have started."""
 
@@ -27,7 +27,9 @@ def tiles(
     if prediction.is_factored and device.type != "cpu":
         yield ALL, prediction.to(device)
     elif prediction.is_factored and size * points > TILE_VALUES:
-        for stretch in row_chunks(points, size, TILE_VALUES):
+        # An odd number of cache lines. With a power of two, rows evict each other: 5 times slower.
+        width = LINE_VALUES * (TILE_VALUES // (size * LINE_VALUES) | 1)
+        for stretch in row_chunks(points, 1, width):
             yield stretch, prediction.marginals(points=stretch)
     else:
         yield ALL, prediction

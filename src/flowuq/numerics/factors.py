@@ -54,6 +54,23 @@ class LowRank(Factors):
         return LowRank(self.coefficients.to(device), self.maps.under(_mover(device)), self.points)
 
 
+@dataclass(frozen=True, eq=False)
+class Picked(Factors):
+    """For each row, the entry of a (entries, ..., points) table that its `index` names."""
+
+    table: Tensor
+    index: Tensor
+
+    def computed(self) -> Tensor:
+        return self.table.index_select(0, self.index)
+
+    def part(self, rows: Rows, points: slice) -> "Picked":
+        return Picked(self.table[..., points], self.index[rows])
+
+    def to(self, device: torch.device) -> "Picked":
+        return Picked(self.table.to(device), self.index.to(device))
+
+
 class Pointwise(Factors):
     """`operation(first, *others)`, which may overwrite `first`, so that a chain needs one array."""
 

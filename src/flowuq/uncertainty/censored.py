@@ -44,7 +44,9 @@ class Bound:
     def bend(self, distance: Tensor) -> tuple[Tensor, Tensor]:
         """The shift and the log factor. A mean far beyond the bound is first brought back."""
         within = distance.clamp(NEAREST, REACH)
-        place = (4 * within).asinh_().div_(KNOT_STEP).sub_(FIRST_KNOT).clamp_(0, KNOTS - 1)
+        # PyTorch's own asinh takes eight times as long.
+        asinh = within.square().add_(1 / 16).sqrt_().add_(within).log_().add_(math.log(4))
+        place = asinh.div_(KNOT_STEP).sub_(FIRST_KNOT).clamp_(0, KNOTS - 1)
         shift, log_factor = interpolated(self.curves.flatten(1), place.add_(self.variable * KNOTS))
         return shift + (NEAREST - distance).clamp_(min=0), log_factor
 
@@ -111,8 +113,8 @@ class Censored(Distribution):
         near = self._near
         return near.put(self.unbounded.std, near.moments[1]) if near else self.unbounded.std
 
-    def quantile(self, probability: float) -> Tensor:
-        quantile = self.unbounded.quantile(probability)
+    def quantile(self, probability: float, in_bulk: bool = False) -> Tensor:
+        quantile = self.unbounded.quantile(probability, in_bulk)
         return self._clip(self._near.moved(quantile) if self._near else quantile)
 
     def realised(self, draws: Tensor) -> Tensor:

@@ -1,56 +1,82 @@
 """Quantiles of mixtures, which have no closed form."""
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.recording import is_recording
 from flowuq.uncertainty.tails import Tails
 
-MOST_STEPS = 40
-LAST_STEP = 2e-3
+MOST_STEPS, RECORDED_STEPS = 40, 20
+LAST_STEP = np.float32(5e-3)
 """As a share of the narrowest component's scale. Newton's method then errs by about its square."""
 CACHED_VALUES = 2**17
+LEAST_COMPILED_TAIL = 1e-3
+# Python's own numbers would make Numba work in float64.
+ONE, HALF = np.float32(1), np.float32(0.5)
 
 
 def mixture_quantile(
-    loc: Tensor, scale: Tensor, weights: Tensor, tails: Tails, probability: float
+    loc: Tensor, scale: Tensor, weights: Tensor, tails: Tails, probability: float, in_bulk: bool
 ) -> Tensor:
-    """(rows, points), from the parts of a `Distribution`."""
-    quantile = torch.empty_like(loc[:, 0])
+    """(rows, points), from the parts of a `Distribution`.
+
+    `in_bulk` says that enough is to come to repay loading a compiled kernel, which takes 0.5 s.
+    """
     # An upper quantile is a lower one of the mirror image, where the cdf loses no digits.
     sign, tail = (1, probability) if probability <= 0.5 else (-1, 1 - probability)
-    for rows in row_chunks(len(loc), loc.shape[2], CACHED_VALUES):
+    if in_bulk and loc.is_cpu and scale.dtype == torch.float32 and tail >= LEAST_COMPILED_TAIL:
+        from flowuq.uncertainty.compiled_quantiles import compiled_quantile
+
+        return compiled_quantile(loc, scale, weights, tails, tail, sign)
+    found = []
+    for rows in row_chunks(len(loc), loc.shape[2], CACHED_VALUES if loc.is_cpu else loc.numel()):
         parts = sign * loc[rows], scale[rows], weights[rows, :, None].expand_as(loc[rows])
         locs, scales, shares = (part.transpose(0, 1).flatten(1) for part in parts)
-        found = _solve(locs, scales, shares, tails, tail)
-        quantile[rows] = sign * found.view(-1, loc.shape[2])
-    return quantile
+        found.append(sign * _solve(locs, scales, shares, tails, tail).view(-1, loc.shape[2]))
+    return torch.cat(found)
+
+
+def stepped(x: Any, low: Any, high: Any, cdf: Any, density: Any, tail: Any, enough: Any) -> Any:
+    """A step of Newton's method on log cdf, or of bisection where that would leave the bracket.
+
+    Returns the next x, its bracket, and whether it needs more. It takes tensors or, compiled,
+    single numbers.
+    """
+    # 2(∜r − 1/∜r) is log r to third order, and much quicker.
+    root = torch.sqrt(torch.sqrt(cdf / tail))
+    step = (root * root - ONE) * cdf / (root * density * HALF)
+    low, high = torch.where(cdf < tail, x, low), torch.where(cdf < tail, high, x)
+    newton, width = x - step, high - low
+    is_close = abs(step) <= enough
+    is_inside = (newton > low) & (newton < high) & (abs(step) < width * HALF)
+    following = torch.where(is_close | is_inside, newton, low + width * HALF)
+    return following, low, high, ~is_close & (width > enough * LAST_STEP)
 
 
 def _solve(loc: Tensor, scale: Tensor, weights: Tensor, tails: Tails, tail: float) -> Tensor:
-    """Newton's method on log cdf, with bisection where it would leave the bracket.
-
-    Arguments are (components, values). Each value stops for itself, so none depends on another.
-    """
+    """Arguments are (components, values). Each value stops for itself."""
     each = torch.add(loc, scale, alpha=tails.quantile(tail))
     # The mixture's quantile lies between its components' own.
     low, high, x = each.amin(0), each.amax(0), (weights * each).sum(0)
-    enough = LAST_STEP * scale.amin(0)
-    found, places = torch.empty_like(x), torch.arange(len(x))
-    for _ in range(MOST_STEPS):
+    enough = scale.amin(0) * LAST_STEP
+    found, places = torch.empty_like(x), torch.arange(len(x), device=x.device)
+    for _ in range(RECORDED_STEPS if is_recording() else MOST_STEPS):
         z = (x - loc).div_(scale)
         cdf = tails.cdf(z).mul_(weights).sum(0)
         density = tails.density(z).div_(scale).mul_(weights).sum(0)
-        step = (cdf / tail).log_().mul_(cdf).div_(density)
-        found[places] = (x - step.nan_to_num()).clamp_(low, high)
-        is_open = ~(step.abs() <= enough) & (high - low > LAST_STEP * enough)
+        x, low, high, is_open = stepped(x, low, high, cdf, density, tail, enough)
+        if is_recording():
+            found = x
+            continue
+        found[places] = x
         if not len(left := is_open.nonzero()[:, 0]):
             break
         loc, scale, weights = (part.index_select(1, left) for part in (loc, scale, weights))
-        x, step, cdf, low, high, enough, places = (
-            part.index_select(0, left) for part in (x, step, cdf, low, high, enough, places)
+        x, low, high, enough, places = (
+            part.index_select(0, left) for part in (x, low, high, enough, places)
         )
-        low, high = x.where(cdf < tail, low), high.where(cdf < tail, x)
-        is_inside = (x - step > low) & (x - step < high) & (2 * step.abs() < high - low)
-        x = (x - step).where(is_inside, (low + high) / 2)
     return found

@@ -1,16 +1,17 @@
 """The true readings behind a window that has gaps or noise: one Gaussian conditioning step."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.linalg import solve_triangular
 
 from flowuq.datamodules.examples import Inputs
 from flowuq.numerics.sampling import stratified_indices
-from flowuq.uncertainty.gaussian import BLOCKS, MOST_ROWS, Gaussian
+from flowuq.uncertainty.gaussian import BLOCKS, MOST_ROWS, Gaussian, Remembered
 
 EXAMPLES, DRAWS = 16, 64
 
@@ -41,35 +42,62 @@ class WindowModel:
     def lags(self) -> int:
         return self.examples.windows.shape[1]
 
-    def conditioned(self, windows: Tensor, missing: Tensor, noise_variance: Tensor) -> Tensor:
+    def conditioned(
+        self, windows: Tensor, missing: Tensor, noise_variance: Tensor, depth: Tensor | None = None
+    ) -> Tensor:
         """The mean of the true (rows, lags, sensors) windows.
 
-        All rows lack the same (lags, sensors) entries, and have the same (sensors,) noise.
+        All rows lack the same (lags, sensors) entries, and have the same (sensors,) noise. Each
+        also lacks whatever lies beyond its `depth`.
         """
-        gaps, apart = missing.flatten(), windows.flatten(1) - self.usual.mean
-        precision = self._precision(tuple(noise_variance.tolist()))
-        if gaps.any():
-            apart[:, gaps], coupling = 0, precision[gaps]
-            apart[:, gaps] = -torch.linalg.solve(coupling[:, gaps], coupling @ apart.T).T
-        if noise_variance.any():
-            apart -= (apart @ precision).mul_(noise_variance.repeat(self.lags))
+        depth = torch.full((len(windows),), self.lags) if depth is None else depth
+        apart, noise = windows.flatten(1) - self.usual.mean, noise_variance.numpy()
+        # In powers of two, so that rows of many depths share one factorisation.
+        short = self.lags - int(depth.min())
+        oldest = np.array(min(self.lags, short and 2 ** (short - 1).bit_length()))
+        if short or missing.any():
+            unread, lag, coupling, root = self._unread(noise, missing.numpy(), oldest)
+            is_unread = lag >= depth[:, None]
+            given = apart[:, unread].masked_fill_(is_unread, 0)
+            apart[:, unread] = given
+            # Each row lacks a leading part of `unread`, whose root is the leading part of `root`.
+            half = solve_triangular(root.T, apart @ coupling, upper=True, left=False)
+            half.masked_fill_(~is_unread, 0)
+            apart[:, unread] = given.sub_(solve_triangular(root, half, upper=False, left=False))
+        if noise.any():
+            apart -= (apart @ self._precision(noise)).mul_(noise_variance.repeat(self.lags))
         return apart.add_(self.usual.mean).view_as(windows)
 
-    def errors(self, missing: Tensor, noise_variance: Tensor, margin: float = 1.0) -> Tensor:
+    def errors(
+        self, missing: Tensor, noise_variance: Tensor, margin: float = 1.0, depth: int | None = None
+    ) -> Tensor:
         """(DRAWS, lags, sensors) errors of `conditioned`, if the noise has `margin` times the
         variance that it assumes. They are made on the same draws every time."""
         truth, noise = self._draws
         read = truth + noise * (margin * noise_variance).sqrt()
-        return truth - self.conditioned(read, missing, noise_variance)
+        depths = torch.full((DRAWS,), depth or self.lags)
+        return truth - self.conditioned(read, missing, noise_variance, depths)
 
     @cached_property
-    def _precision(self) -> Callable[[tuple[float, ...]], Tensor]:
-        @lru_cache(maxsize=4)
-        def under(noise_variance: tuple[float, ...]) -> Tensor:
-            variance = self.usual.mean.new_tensor(noise_variance).repeat(self.lags)
-            return self.usual.precision(variance) if variance.any() else self.usual.power(-1)
+    def _precision(self) -> Remembered[Tensor]:
+        return Remembered(self._precision_under, len(self.usual.mean) ** 2)
 
-        return under
+    def _precision_under(self, noise_variance: Tensor) -> Tensor:
+        variance = noise_variance.repeat(self.lags)
+        return self.usual.precision(variance) if variance.any() else self.usual.power(-1)
+
+    @cached_property
+    def _unread(self) -> Remembered[tuple[Tensor, ...]]:
+        return Remembered(self._factorised, len(self.usual.mean) ** 2)
+
+    def _factorised(self, noise: Tensor, missing: Tensor, oldest: Tensor) -> tuple[Tensor, ...]:
+        """For the `missing` entries and then those of the `oldest` lags, from the last backwards:
+        their places, the greatest depth that lacks each, their columns of P, and their own root."""
+        lag = torch.arange(self.lags)[:, None].expand_as(missing).masked_fill(missing, self.lags)
+        lag, order = lag.flatten().sort(descending=True, stable=True)
+        is_kept = lag >= self.lags - oldest
+        coupling = self._precision(noise.numpy())[unread := order[is_kept]].T
+        return unread, lag[is_kept], coupling, torch.linalg.cholesky(coupling[unread])
 
     @cached_property
     def _draws(self) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from flowuq.datamodules.examples import Inputs
 from flowuq.models.base import Parts, Predictor
-from flowuq.numerics.factors import LowRank, Values, expanded
+from flowuq.numerics.factors import LowRank, expanded
 from flowuq.numerics.products import Change, Matrix
 from flowuq.uncertainty.distribution import Distribution
 
@@ -103,7 +103,9 @@ class BlendedExperts(Predictor):
 
         def part(rows: slice) -> Distribution:
             loc, ones = mean[rows, None], torch.ones_like(factor[rows])
-            scales = (_scale(factor[rows], levels[rows], stds) for stds in self._stds)
+            used = levels[rows].unique()
+            weights = (factor[rows] * (levels[rows, None] == used))[:, None]
+            scales = (LowRank(weights, Matrix(stds[used])) for stds in self._stds)
             coefficients = Distribution(loc, next(scales), ones, share[rows])
             field = expanded(loc, self._modes)
             return Distribution(field, next(scales), ones, share[rows], coefficients=coefficients)
@@ -130,9 +132,3 @@ class BlendedExperts(Predictor):
         rank = len(self.modes)
         by_step = coefficients.unflatten(-1, (len(self.drift) // rank, -1))
         return by_step[..., :rank].flatten(-2)
-
-
-def _scale(factor: Tensor, levels: Tensor, stds: Tensor) -> Values:
-    """Each row's (rows, 1) `factor` times the one of (levels, width) `stds` that it has."""
-    used = levels.unique()
-    return LowRank((factor * (levels[:, None] == used))[:, None], Matrix(stds[used]))

@@ -1,0 +1,111 @@
+"""The steps of `quantiles.py` in a Numba kernel, on a few values at a time."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from numba.extending import overload, register_jitable
+from torch import Tensor
+
+from flowuq.uncertainty.quantiles import HALF, LAST_STEP, MOST_STEPS, ONE, stepped
+from flowuq.uncertainty.tails import Tails
+
+BLOCK = 32
+"""Values that are stepped together, in vector registers, until the last of them is done."""
+# erfc x = (1 + a₁x + … + a₆x⁶)⁻¹⁶ to within 3e-7 (Abramowitz and Stegun, 7.1.28).
+POLYNOMIAL = np.float32(
+    [0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1]
+)
+ZERO, EIGHT, FARTHEST = np.float32([0, 8, 6])
+# NaN and infinity keep their meaning, since they send a step to bisection.
+OPTIONS: Any = {"fastmath": {"contract", "arcp", "nsz"}, "error_model": "numpy"}
+
+
+@overload(torch.where)
+def _where(condition, this, other) -> Callable:  # type: ignore[no-untyped-def]
+    return lambda condition, this, other: this if condition else other
+
+
+@overload(torch.sqrt)
+def _sqrt(value) -> Callable:  # type: ignore[no-untyped-def]
+    return lambda value: np.sqrt(value)
+
+
+register_jitable(**OPTIONS)(stepped)
+
+
+def compiled_quantile(
+    loc: Tensor, scale: Tensor, weights: Tensor, tails: Tails, tail: float, sign: int
+) -> Tensor:
+    """(rows, points): `sign` times the `tail` quantile of `sign` times the mixture."""
+    found = torch.empty(len(loc), loc.shape[2])
+    arrays = (each.float().contiguous().numpy() for each in (loc, scale, weights))
+    parts = np.float32([(share, 1 / (std * math.sqrt(2))) for share, std in tails.parts])
+    _solve(*arrays, parts, *np.float32([tail, tails.quantile(tail), sign]), found.numpy())
+    return found
+
+
+@njit(inline="always", **OPTIONS)
+def _half_erfc(x: Any) -> tuple[Any, Any]:
+    """erfc(−x) / 2 and its slope, without the library call that would not be vectorised."""
+    size, value, slope = min(abs(x), FARTHEST), POLYNOMIAL[0], ZERO
+    for index in range(1, len(POLYNOMIAL)):
+        slope, value = slope * size + value, value * size + POLYNOMIAL[index]
+    power = inverse = ONE / value
+    for _ in range(4):
+        power *= power
+    return (HALF * power if x < 0 else ONE - HALF * power), EIGHT * power * inverse * slope
+
+
+@njit(cache=True, nogil=True, **OPTIONS)
+def _solve(
+    loc: np.ndarray,
+    scale: np.ndarray,
+    weights: np.ndarray,
+    parts: np.ndarray,
+    tail: Any,
+    own_quantile: Any,
+    sign: Any,
+    found: np.ndarray,
+) -> None:
+    rows, components, points = loc.shape
+    centre, inverse = np.zeros((components, BLOCK), "f4"), np.ones((components, BLOCK), "f4")
+    x, low, high = np.zeros(BLOCK, "f4"), np.zeros(BLOCK, "f4"), np.zeros(BLOCK, "f4")
+    enough, cdf, density = np.zeros(BLOCK, "f4"), np.zeros(BLOCK, "f4"), np.zeros(BLOCK, "f4")
+    for row in range(rows):
+        for start in range(0, points, BLOCK):
+            count = min(BLOCK, points - start)
+            for i in range(BLOCK):
+                x[i], low[i], high[i], enough[i] = 0, np.inf, -np.inf, np.inf
+            for k in range(components):
+                locs, scales, weight = loc[row, k, start:], scale[row, k, start:], weights[row, k]
+                for i in range(count):
+                    centre[k, i], inverse[k, i] = sign * locs[i], ONE / scales[i]
+                    own = centre[k, i] + scales[i] * own_quantile
+                    x[i] += weight * own
+                    low[i], high[i] = min(low[i], own), max(high[i], own)
+                    enough[i] = min(enough[i], scales[i] * LAST_STEP)
+            for _ in range(MOST_STEPS):
+                for i in range(BLOCK):
+                    cdf[i] = density[i] = 0
+                for k in range(components):
+                    for part in range(len(parts)):
+                        share, narrowness = weights[row, k] * parts[part, 0], parts[part, 1]
+                        for i in range(BLOCK):
+                            rate = inverse[k, i] * narrowness
+                            below, slope = _half_erfc((x[i] - centre[k, i]) * rate)
+                            cdf[i] += share * below
+                            density[i] += share * slope * rate
+                still_open = 0
+                for i in range(count):
+                    x[i], low[i], high[i], is_open = stepped(
+                        x[i], low[i], high[i], cdf[i], density[i], tail, enough[i]
+                    )
+                    still_open += is_open
+                if not still_open:
+                    break
+            for i in range(count):
+                found[row, start + i] = sign * x[i]
