@@ -49,7 +49,7 @@ def scattered_case(index: int) -> Case:
     shares = 0.004 + 0.99 * (np.arange(points) + rng.random(points)) / points
     alpha = np.array([NormalDist(4 - flap / 5, 7.5).inv_cdf(share) for share in shares])
     reynolds = _reynolds(rng, *REYNOLDS_RANGE, points)
-    return Case(outline, _flows(rng, alpha, reynolds, points), flap, hinge, 28, "cold")
+    return Case(outline, _flows(rng, alpha, reynolds, points), flap, hinge, 24, "cold")
 
 
 def swept_case(index: int) -> Case:
@@ -57,29 +57,29 @@ def swept_case(index: int) -> Case:
     rng = np.random.default_rng([index, 1])
     outline, flap, hinge = _shape(rng)
     alpha = -12 + 2.3 * (np.arange(14) + rng.random()) - flap / 5
-    reynolds = _reynolds(rng, REYNOLDS_RANGE[0], 3e5 if rng.random() < 0.45 else REYNOLDS_RANGE[1])
-    flows = _flows(rng, alpha, _drifting(rng, reynolds, alpha, 0.02), 1)
-    return Case(outline, flows, flap, hinge, 30, "warm")
+    reynolds = _reynolds(rng, REYNOLDS_RANGE[0], 3e5 if rng.random() < 0.55 else REYNOLDS_RANGE[1])
+    # Re drifts along the polar, so that no point repeats it.
+    reynolds = (reynolds * np.exp(rng.normal(0, 0.03) * (alpha - 4))).clip(*REYNOLDS_RANGE)
+    return Case(outline, _flows(rng, alpha, reynolds, 1), flap, hinge, 28, "warm")
 
 
 def usual_case(index: int) -> Case:
-    """What is most often asked for: a well-designed shape's polar, mostly at XFOIL's defaults."""
-    rng = np.random.default_rng([index, 2])
-    outline = designed_airfoil(rng) if rng.random() < 0.7 else random_airfoil(rng)
-    if rng.random() < 0.33:
-        outline = as_published(outline, rng)
-    alpha = -6 + 2.4 * (np.arange(9) + rng.random())
-    reynolds = _drifting(rng, _reynolds(rng, *REYNOLDS_RANGE), alpha, 0.04)
-    flows = Conditions.of(alpha.round(2), reynolds.round(-2))
-    if rng.random() < 0.2:
-        flows = _flows(rng, alpha, reynolds, 1)
-    return Case(outline, flows, iterations=28, start="warm")
+    """What is most often asked for: no flap, moderate angles, and XFOIL's defaults at any Re."""
+    rng, points = np.random.default_rng([index, 2]), 6
+    outline = _outline(rng, designed=0.55)
+    alpha = -6 + 21 * (np.arange(points) + rng.random(points)) / points
+    flows = Conditions.of(alpha.round(2), _reynolds(rng, *REYNOLDS_RANGE, points).round(-2))
+    return Case(outline, flows, iterations=24, start="cold")
+
+
+def _outline(rng: np.random.Generator, designed: float) -> np.ndarray:
+    """`designed` is the chance that it is drawn from its surface speed."""
+    outline = designed_airfoil(rng) if rng.random() < designed else random_airfoil(rng)
+    return as_published(outline, rng) if rng.random() < 0.33 else outline
 
 
 def _shape(rng: np.random.Generator) -> tuple[np.ndarray, float, float]:
-    outline = random_airfoil(rng)
-    if rng.random() < 0.33:
-        outline = as_published(outline, rng)
+    outline = _outline(rng, designed=0.3)
     flap = float(np.clip(rng.normal(4, 11), -25, 30).round(1)) if rng.random() < 0.16 else 0.0
     return outline, flap, round(rng.uniform(0.55, 0.92), 3)
 
@@ -87,13 +87,6 @@ def _shape(rng: np.random.Generator) -> tuple[np.ndarray, float, float]:
 def _reynolds(rng: np.random.Generator, low: float, high: float, count: int = 1) -> np.ndarray:
     """The draw overshoots the range, so that both its ends are run."""
     return np.exp(rng.uniform(np.log(low) - 0.1, np.log(high) + 0.1, count)).clip(low, high)
-
-
-def _drifting(
-    rng: np.random.Generator, reynolds: np.ndarray, alpha: np.ndarray, rate: float
-) -> np.ndarray:
-    """Re along a polar, changing by about `rate` for each degree so that no point repeats it."""
-    return (reynolds * np.exp(rng.normal(0, rate) * (alpha - 4))).clip(*REYNOLDS_RANGE)
 
 
 def _flows(
