@@ -17,23 +17,34 @@ def test_ladsons_tripped_section_lies_in_the_bands(reference_data):
     file = reference_data / "lift/CLCD_Ladson_expdata.dat"
     alpha, cl, cd = np.loadtxt(file, comments=("#", "variables", "zone")).T
     polar = flowuq.polar("0012", 6e6, alpha, trip=0.05, mach=0.15)
-    for name, measured, share in ("cl", cl, 0.85), ("cd", cd, 0.8):
+    for name, measured in ("cl", cl), ("cd", cd):
         inside = (polar[f"{name}_lower"] < measured) & (measured < polar[f"{name}_upper"])
-        assert inside[alpha < 17.5].mean() >= share
+        assert inside[alpha < 17.5].mean() >= 0.85
+        assert inside[alpha > 17.5].mean() >= 0.8
     assert np.abs(polar["cl"] - cl)[alpha < 11].mean() < 0.05
 
 
+@pytest.mark.parametrize("re", [1e5, 1e6, 5e6])
+def test_a_deeply_stalled_section_has_its_measured_loads(re):
+    # NACA 0015, from Sheldahl and Klimas (1981), SAND80-2114.
+    polar = flowuq.polar("0015", re, [30, 35, 40, 45])
+    for name, measured in ("cl", [0.855, 0.98, 1.035, 1.05]), ("cd", [0.57, 0.745, 0.92, 1.075]):
+        assert pd.Series(measured).between(polar[f"{name}_lower"], polar[f"{name}_upper"]).all()
+        np.testing.assert_allclose(polar[name], measured, rtol=0.35)
+    assert (polar["cd_upper"] < 6 * polar["cd_lower"]).all()
+
+
 def test_measured_pressures_lie_in_the_bands(reference_data):
-    measured = pd.read_csv(reference_data / "tunnel/naca0012_cp.csv").query(
-        "mach == 0.3 and alpha == 6 and side == 'upper' and x > 0.02"
-    )
-    top = flowuq.polar("0012", 3e6, 6, mach=0.3, cp=True).query("side == 'upper'")[::-1]
-    cp, lower, upper = (
-        np.interp(measured["x"], top["x"], top[name]) for name in ("cp", "cp_lower", "cp_upper")
-    )
-    assert np.abs(cp - measured["cp"]).mean() < 0.12
-    assert measured["cp"].between(lower, upper).mean() > 0.85
-    assert np.mean(upper - lower) < 0.4
+    taps = pd.read_csv(reference_data / "tunnel/naca0012_cp.csv")
+    taps = taps.query("mach == 0.3 and -5 < alpha < 9 and x > 0.02").copy()
+    for (alpha, side), rows in taps.groupby(["alpha", "side"]):
+        ours = flowuq.polar("0012", 3e6, alpha, mach=0.3, cp=True)
+        ours = ours[ours["side"] == side].sort_values("x")
+        for name in ("cp", "cp_lower", "cp_upper"):
+            taps.loc[rows.index, f"our_{name}"] = np.interp(rows["x"], ours["x"], ours[name])
+    assert np.abs(taps["our_cp"] - taps["cp"]).mean() < 0.07
+    assert taps["cp"].between(taps["our_cp_lower"], taps["our_cp_upper"]).mean() > 0.9
+    assert (taps["our_cp_upper"] - taps["our_cp_lower"]).mean() < 0.3
 
 
 @pytest.mark.parametrize(
@@ -72,6 +83,18 @@ def test_one_airfoils_polar_teaches_the_tunnel_for_others(tmp_path):
         flowuq.polar("naca4415", 1e6, 0, run=out)
     with pytest.raises(SystemExit, match="one of the inputs"):
         main(["adapt", str(tmp_path / "polars.csv"), "-o", str(tmp_path / "polars.csv")])
+
+
+def test_a_facility_that_agrees_with_xfoil_undoes_the_discrepancy(tmp_path):
+    asked = {"re": 6e6, "alpha": ANGLES, "trip": 0}
+    measured = flowuq.polar(["0012", "2415", "23012"], **asked, reference="xfoil").assign(re=6e6)
+    measured.to_csv(tmp_path / "polars.csv", index=False)
+    runs = None, flowuq.adapt(tmp_path / "polars.csv", trip=0)
+    truth = flowuq.polar("4412", **asked, reference="xfoil")["cd"]
+    before, after = (
+        np.abs(flowuq.polar("4412", **asked, run=r)["cd"] - truth).mean() for r in runs
+    )
+    assert after < 0.3 * before
 
 
 def test_adapting_knows_a_trip_from_a_facility(tmp_path):

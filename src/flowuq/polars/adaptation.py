@@ -1,17 +1,18 @@
 """One facility's departure from the tunnel's level, by Bayesian linear regression.
 
-A residual is doubt · φ·w + scatter · (φ·u + ε). The weights w are the facility's, and serve every
-airfoil. The weights u are one wind-tunnel model's own, so that its many points count as the one
-sample that they are. φ are smooth functions of lift and Reynolds number, of unit length.
+A residual is (doubt · φ, τ)·w + scatter · (φ·u + ε). The weights w are the facility's, and serve
+every airfoil. The weights u are one wind-tunnel model's own, so that its many points count as the
+one sample that they are. φ are smooth functions of lift and Reynolds number, of unit length, and τ
+are two tendencies that depend on the airfoil too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
 
 import numpy as np
 
-from flowuq.polars.bands import Estimate
+from flowuq.polars.bands import Loads
 from flowuq.polars.tunnel_level import Situation
 
 LIFTS, LIFT_WIDTH = np.linspace(-2.4, 3.0, 10)[:, None], 0.6  # inviscid
@@ -30,7 +31,7 @@ class Adaptation:
     """Arrays over lift, the logarithm of drag, and moment."""
 
     weights: np.ndarray
-    """(3, functions)."""
+    """(3, functions + tendencies)."""
     covariance: np.ndarray
     """(3, functions, functions)."""
     scatter: np.ndarray
@@ -38,38 +39,43 @@ class Adaptation:
 
     @classmethod
     def fitted(
-        cls,
-        situation: Situation,
-        loads: Estimate,
-        doubt: np.ndarray,
-        measured: np.ndarray,
-        airfoil: np.ndarray,
+        cls, situation: Situation, loads: Loads, measured: np.ndarray, airfoil: np.ndarray
     ) -> Self:
         """`measured` is (3, cases), NaN where it is not; `airfoil` is (cases,)."""
-        functions, parts = _functions(situation), []
-        doubt, scatter = _shared_and_own(loads, doubt)
-        for index, known in enumerate(np.isfinite(measured)):
-            residual = (measured[index] - loads.mean[index]) / scatter[index]
-            ratio = doubt[index] / scatter[index]
-            parts.append(
-                _posterior(functions.T[known], ratio[known], residual[known], airfoil[known])
+        functions, scatter = _functions(situation), _shared_and_own(loads)[1]
+        effects = _effects(situation, loads, functions) / scatter[:, None]
+        residuals = (measured - loads.mean) / scatter
+        parts = [
+            _posterior(functions.T[known], effect.T[known], residual[known], airfoil[known])
+            for effect, residual, known in zip(
+                effects, residuals, np.isfinite(measured), strict=True
             )
+        ]
         weights, covariance, factor = map(np.array, zip(*parts, strict=True))
-        return cls(weights, covariance, factor[:, None])
+        # Doubt about the tendencies is part of the scatter already.
+        return cls(weights, covariance[:, : len(functions), : len(functions)], factor[:, None])
 
-    def applied(
-        self, situation: Situation, loads: Estimate, doubt: np.ndarray
-    ) -> tuple[Estimate, np.ndarray]:
+    def applied(self, situation: Situation, loads: Loads) -> Loads:
         functions = _functions(situation)
-        doubt, scatter = _shared_and_own(loads, doubt)
-        mean = loads.mean + doubt * (self.weights @ functions)
+        doubt, scatter = _shared_and_own(loads)
+        mean = loads.mean + (self.weights[:, None] @ _effects(situation, loads, functions))[:, 0]
         left = np.sqrt((self.covariance @ functions * functions).sum(1))
-        return Estimate(mean, self.scatter * scatter), doubt * left
+        return replace(loads, mean=mean, scatter=self.scatter * scatter, doubt=doubt * left)
 
 
-def _shared_and_own(loads: Estimate, doubt: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    shared = doubt / np.hypot(1, doubt / LARGEST_DEPARTURE)
-    return shared, np.sqrt(loads.std**2 + doubt**2 - shared**2)
+def _shared_and_own(loads: Loads) -> tuple[np.ndarray, np.ndarray]:
+    shared = loads.doubt / np.hypot(1, loads.doubt / LARGEST_DEPARTURE)
+    return shared, np.sqrt(loads.scatter**2 + loads.doubt**2 - shared**2)
+
+
+def _effects(situation: Situation, loads: Loads, functions: np.ndarray) -> np.ndarray:
+    """What w multiplies, (3, functions + tendencies, cases).
+
+    A facility may share less of the learnt discrepancy, or more. And where XFOIL is least sure, as
+    at the edge of a laminar bucket, a quiet tunnel errs one way and a turbulent one the other.
+    """
+    tendencies = np.stack([(loads.mean - situation.xfoil.mean) / 2, situation.xfoil.std], 1)
+    return np.hstack([_shared_and_own(loads)[0][:, None] * functions, loads.attached * tendencies])
 
 
 def _functions(situation: Situation) -> np.ndarray:
@@ -89,17 +95,17 @@ def _functions(situation: Situation) -> np.ndarray:
 
 
 def _posterior(
-    functions: np.ndarray, ratio: np.ndarray, residual: np.ndarray, airfoil: np.ndarray
+    functions: np.ndarray, effects: np.ndarray, residual: np.ndarray, airfoil: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """The mean and covariance of w, and the scatter. `functions` is (cases, functions)."""
+    """The mean and covariance of w, and the scatter. The arrays have a row for each case."""
     _, which, counts = np.unique(airfoil, return_inverse=True, return_counts=True)
+    identity = np.eye(effects.shape[1])
     if not len(residual):
-        return np.zeros(functions.shape[1]), np.eye(functions.shape[1]), 1.0
-    identity, worth = np.eye(functions.shape[1]), np.minimum(INDEPENDENT_POINTS / counts, 1)[which]
-    trust = worth
+        return np.zeros(len(identity)), identity, 1.0
+    trust = worth = np.minimum(INDEPENDENT_POINTS / counts, 1)[which]
     members = [np.flatnonzero(which == each) for each in range(len(counts))]
     # Columns: what w multiplies, and last the residual.
-    table = np.column_stack([ratio[:, None] * functions, residual]) / np.sqrt(1 - OWN_SHARE)
+    table = np.column_stack([effects, residual]) / np.sqrt(1 - OWN_SHARE)
     own = functions * np.sqrt(OWN_SHARE / (1 - OWN_SHARE))
     for _ in range(4):
         # Each airfoil's u is eliminated in turn, so the cost is linear in the cases.
@@ -107,7 +113,7 @@ def _posterior(
         for rows in members:
             weighted = own[rows].T * trust[rows]
             cross = weighted @ table[rows]
-            gram -= cross.T @ np.linalg.solve(identity + weighted @ own[rows], cross)
+            gram -= cross.T @ np.linalg.solve(np.eye(len(cross)) + weighted @ own[rows], cross)
 
         candidates = []
         for departure, scatter in product(DEPARTURES, SCATTERS):

@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 from flowuq.errors import FlowUQError
 from flowuq.files.outputs import OutputKind, start
 from flowuq.polars.adaptation import Adaptation
-from flowuq.polars.bands import Estimate
+from flowuq.polars.bands import Loads
 from flowuq.polars.guide import Guide, Sections
 from flowuq.polars.ranges import outside_ranges
 from flowuq.polars.tunnel_level import Situation, TunnelLevel
@@ -38,13 +38,10 @@ class AirfoilModel:
     """(measures, 2): those of XFOIL's runs, in the order of `measures`."""
     adaptation: Adaptation | None = None
 
-    def in_tunnel(self, guide: Guide, flow: Conditions, answer: Answer) -> Estimate:
-        """Lift, the logarithm of drag, and moment, as they would be measured."""
+    def in_tunnel(self, guide: Guide, flow: Conditions, answer: Answer) -> Loads:
         situation = Situation.of(guide, flow, answer)
-        loads, doubt = self.tunnel(situation)
-        if self.adaptation:
-            loads, doubt = self.adaptation.applied(situation, loads, doubt)
-        return Estimate(loads.mean, np.hypot(loads.std, doubt))
+        loads = self.tunnel(situation)
+        return self.adaptation.applied(situation, loads) if self.adaptation else loads
 
     def outside(
         self, sections: Sections, shape: np.ndarray, flow: Conditions

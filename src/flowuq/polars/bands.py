@@ -20,6 +20,29 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False)
+class Loads:
+    """Lift, the logarithm of drag, and moment in a wind tunnel. Each array is (3, cases)."""
+
+    mean: np.ndarray
+    scatter: np.ndarray
+    """The standard deviation of one section's own departure from the mean."""
+    doubt: np.ndarray
+    """That of its facility's."""
+    skew: np.ndarray
+    """How much more than theirs the variance is above the mean, and how much less below it."""
+    attached: np.ndarray
+    """(cases,): how far the mean is the learnt one, and not that of a stalled plate."""
+
+    def spreads(self) -> np.ndarray:
+        """(2, 3, cases): the standard deviations below the mean and above it."""
+        return np.sqrt(self.scatter**2 + self.doubt**2 + [-self.skew, self.skew])
+
+    def standardised(self, measured: np.ndarray) -> np.ndarray:
+        """The errors, each in the standard deviation of its side."""
+        return (measured - self.mean) / np.where(measured < self.mean, *self.spreads())
+
+
+@dataclass(frozen=True, eq=False)
 class ErrorQuantiles:
     quantiles: np.ndarray
     """(quantities, KNOTS): of each held-out |error| over the scale that was predicted for it."""

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from flowuq.polars.airfoil_model import AirfoilModel
-from flowuq.polars.bands import Estimate
+from flowuq.polars.bands import Loads
 from flowuq.polars.cases import POINTS
 from flowuq.polars.guide import SIDE, SIGNS, SURFACES, Guide, Sections, guide
 from flowuq.polars.xfoil_level import Answer, surface_estimate
@@ -34,7 +34,7 @@ class Chunk:
     flow: Conditions
     guide: Guide
     answer: Answer
-    tunnel: Estimate | None
+    tunnel: Loads | None
     """None if XFOIL is the reference."""
 
     @classmethod
@@ -56,12 +56,13 @@ class Chunk:
 
     def loads(self, level: float) -> tuple[Columns, str]:
         """A row for each case, and one reason why some are outside training."""
-        mean, std = self.answer.results.mean.copy(), self.answer.results.std.copy()
+        mean, spreads = self.answer.results.mean.copy(), np.array([self.answer.results.std] * 2)
         widths = self.model.xfoil.tails.half_widths(level)
         if self.tunnel:
-            mean[:3], std[:3] = self.tunnel.mean, self.tunnel.std
+            mean[:3], spreads[:, :3] = self.tunnel.mean, self.tunnel.spreads()
             widths[:3] = self.model.tunnel.tails.half_widths(level)
-        values = np.array([mean, std, mean - widths * std, mean + widths * std])
+        below, above = spreads
+        values = np.array([mean, (below + above) / 2, mean - widths * below, mean + widths * above])
         values[[0, 2, 3], 1] = np.exp(values[[0, 2, 3], 1].clip(-12, 1))
         values[1, 1] *= values[0, 1]
         values[2:, 3:] = values[2:, 3:].clip(0, 1)
@@ -84,8 +85,9 @@ class Chunk:
             # The tunnel's departure in lift is spread as a change of angle would spread it.
             by_lift = SIGNS[..., None] * known[1] / LIFT_SLOPE * np.sqrt(1 - self.flow.mach**2)
             mean = mean + by_lift * (self.tunnel.mean[0] - self.answer.results.mean[0])
-            unexplained = np.polyval(SURFACE_DOUBT[::-1], self.tunnel.std[0])
-            std = np.sqrt(std**2 + (by_lift * self.tunnel.std[0]) ** 2 + unexplained**2)
+            lift_std = self.tunnel.spreads()[0, 0]
+            unexplained = np.polyval(SURFACE_DOUBT[::-1], lift_std)
+            std = np.sqrt(std**2 + (by_lift * lift_std) ** 2 + unexplained**2)
 
         def interval(level: float) -> list[np.ndarray]:
             reach = self.model.xfoil.pressure_tails.half_widths(level).item() * std

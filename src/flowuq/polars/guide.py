@@ -73,6 +73,8 @@ class Guide:
     camber: np.ndarray
     """(cases,): in chords, near 40% of the chord."""
     flap: np.ndarray
+    incidence: np.ndarray
+    """(cases,): degrees from the chord line."""
     geometry: np.ndarray
     """(views, features, cases): those of `features` that are camber and thickness."""
 
@@ -119,6 +121,7 @@ def guide(sections: Sections, shape: np.ndarray, flow: Conditions) -> Guide:
         top - bottom,
         (top + bottom) / 2,
         sections.flap[shape],
+        incidence,
         np.concatenate([signed[:, 3:-1], shared[:, 4:]], 1),
     )
 

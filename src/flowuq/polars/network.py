@@ -48,7 +48,9 @@ class MirrorNetwork:
         state = np.zeros((*self.hidden[0].weight.shape[:3], inputs.shape[-1]))
         by_unit = (2, -1, inputs.shape[-1])
         for layer in self.hidden:
-            mapped, inputs = layer.weight @ inputs, state
+            # The members all read the same features, so their first layers are one product.
+            mapped = layer.weight.reshape(*inputs.shape[:2], -1, inputs.shape[2]) @ inputs
+            inputs = state
             _add_activations(mapped.reshape(by_unit), layer.bias.ravel(), state.reshape(by_unit))
         return state
 

@@ -45,8 +45,8 @@ def adapted(
     model: AirfoilModel, table: pd.DataFrame, outlines: Mapping[str, np.ndarray]
 ) -> AirfoilModel:
     situation, measured = as_measured(model.xfoil, table, outlines)
-    loads, doubt = model.tunnel(situation)
-    distances = np.abs(measured - loads.mean) / np.hypot(loads.std, doubt)
+    loads = model.tunnel(situation)
+    distances = np.abs(loads.standardised(measured))
     if np.isnan(distances).all():
         raise FlowUQError("The polars hold no lift, drag or moment. Fill in cl, cd or cm.")
     for name, distance in zip(COEFFICIENTS, distances, strict=True):
@@ -57,7 +57,7 @@ def adapted(
                 "not counts or a force; that alpha is in degrees; and that cm is about c/4."
             )
     airfoil = pd.factorize(table["airfoil"])[0]
-    return replace(model, adaptation=Adaptation.fitted(situation, loads, doubt, measured, airfoil))
+    return replace(model, adaptation=Adaptation.fitted(situation, loads, measured, airfoil))
 
 
 def as_measured(

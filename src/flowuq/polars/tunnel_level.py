@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from flowuq.polars.bands import ErrorQuantiles, Estimate
+from flowuq.polars.bands import ErrorQuantiles, Estimate, Loads
 from flowuq.polars.guide import SIGNS, Guide
 from flowuq.polars.network import Array, MirrorNetwork
+from flowuq.polars.stall import with_stall
 from flowuq.polars.xfoil_level import Answer
 from flowuq.solvers.airfoil.conditions import Conditions, critical_mach
 
@@ -17,7 +18,6 @@ UNITS = np.array([0.15, 0.2, 0.03])[:, None]  # the usual discrepancy
 # stall. The two sources share no Reynolds number, so the data cannot tell these; they are set.
 BETWEEN_TUNNELS = np.array([[0.012, 0.015, 0.02], [0.03, 0, 0.05], [0.003, 0, 0.005]])
 FAR_FROM_DATA = np.array([[0.035, 0.025, 0.17], [0.05, 0, 0.7], [0.01, 0, 0.05]])
-STALLED_DRAG = 8.0
 HIGH_RE = 1e6  # parts the two sources
 ROUGH_NOSE = 0.008  # chords: a trip this near the nose is NACA's standard roughness
 
@@ -34,7 +34,12 @@ class Situation:
     """(views, axes, cases), scaled so that measurements say little beyond a distance of 2."""
     usual: np.ndarray
     """(cases,): 1 at the Ncrit and Mach of the measurements and with no flap, falling to 0."""
+    levers: np.ndarray
+    """(2, cases): XFOIL's loss of lift and excess of drag, which a tunnel has more or less of."""
+    tripped: np.ndarray
+    """(cases,): from 0, where transition is free, to 1."""
     inviscid_lift: np.ndarray
+    incidence: np.ndarray
     log_re: np.ndarray
     sizes: np.ndarray
     """(3, cases): 1, the size of lift, and that of the lift lost to stall or to a shock."""
@@ -69,7 +74,10 @@ class Situation:
             np.concatenate([features, guide.geometry, [kept + negated, kept - negated]], 1),
             places,
             np.exp(-unusual),
+            np.array([lost / 0.6, (mean[1] - np.log(0.1 * flow.re**-0.2)) / 0.8]),
+            1 - (1 - tripped).prod(0),
             inviscid,
+            guide.incidence,
             log_re,
             sizes,
         )
@@ -107,32 +115,40 @@ class TunnelLevel:
     """(3, regimes): the standard deviation for each unit of the network's scale."""
     tails: ErrorQuantiles
 
-    def __call__(self, situation: Situation) -> tuple[Estimate, np.ndarray]:
-        """The loads with one section's own scatter, and its facility's, each (3, cases)."""
-        change, scale = self.by_member(situation)
+    def __call__(self, situation: Situation) -> Loads:
+        return self.loads(situation, *self.by_member(situation))
+
+    def loads(self, situation: Situation, change: np.ndarray, scale: np.ndarray) -> Loads:
+        """From some of the members' answers, as `by_member` gives them."""
         mean = change.mean(1)
         # Members disagree about shapes and flows that are unlike any that they have seen.
         disagreement = np.square(change - mean[:, None]).mean(1)
         scatter = np.sqrt(
             np.square(self.scatter @ regimes(situation) * scale.mean(1)) + disagreement
         )
-        # Drag is measured only on unstalled sections. Where lift may have broken, it may be any.
-        scatter[1] = np.hypot(scatter[1], np.tanh(STALLED_DRAG * scatter[0] ** 2))
-        return Estimate(situation.xfoil.mean + mean, scatter), self.coverage.doubt(situation)
+        return with_stall(
+            situation.xfoil.mean + mean,
+            scatter,
+            self.coverage.doubt(situation),
+            situation.inviscid_lift,
+            situation.incidence,
+        )
 
     def by_member(self, situation: Situation) -> tuple[np.ndarray, np.ndarray]:
         """The discrepancy and its scale, (3, members, cases)."""
         state = self.network.state(self.network.standardised(situation.features))
-        change, log_scale = map(np.array, decoded(*self.network.heads[0](state)))
+        change, log_scale = map(np.array, decoded(*self.network.heads[0](state), situation.levers))
         own = UNITS[..., None] * np.exp(2 * np.tanh(log_scale / 2) - 0.7)
         return UNITS[..., None] * change, np.hypot(own, situation.xfoil.std[:, None] / 3)
 
 
 def regimes(situation: Situation) -> np.ndarray:
-    """(2, cases): how far each is of low Re, and how far of high."""
-    return (1 - SIGNS * np.tanh(2 * (situation.log_re - np.log(HIGH_RE)))) / 2
+    """(4, cases): how far each is clean at low Re and at high, and tripped at low and at high."""
+    by_re = (1 - SIGNS * np.tanh(2 * (situation.log_re - np.log(HIGH_RE)))) / 2
+    return np.concatenate([(1 - situation.tripped) * by_re, situation.tripped * by_re])
 
 
-def decoded(kept: Array, negated: Array) -> tuple[list[Array], list[Array]]:
+def decoded(kept: Array, negated: Array, levers: Array) -> tuple[list[Array], list[Array]]:
     """From the head: the three changes and their log scales, each (members, cases)."""
-    return [negated[:, 0], kept[:, 1], negated[:, 2]], [kept[:, 3], kept[:, 4], kept[:, 5]]
+    lift, drag = negated[:, 0] + kept[:, 0] * levers[0], kept[:, 1] + kept[:, 2] * levers[1]
+    return [lift, drag, negated[:, 2]], [kept[:, 3], kept[:, 4], kept[:, 5]]

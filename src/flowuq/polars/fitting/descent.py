@@ -33,10 +33,12 @@ def trained(
     loss: Callable[[MirrorNetwork, Tensor, Tensor], Tensor],
     schedule: Schedule,
     jitter: float = 0.0,
+    nuisances: Sequence[Tensor] = (),
 ) -> MirrorNetwork:
     """`features` is (views, features, cases). `loss` gets the network, its state and the cases.
 
-    `jitter` is the deviation of noise on the standardised features.
+    `jitter` is the deviation of noise on the standardised features. `nuisances` are further
+    parameters of the loss, which are fitted too.
     """
     generator = torch.Generator().manual_seed(0)
 
@@ -56,7 +58,7 @@ def trained(
     by_case = torch.tensor(inputs).float().movedim(-1, 0).contiguous()
     layers = network.hidden + network.heads
     optimisers = [_Soap(each.weight, schedule.decay) for each in layers]
-    adam = torch.optim.Adam([each.bias for each in layers], fused=True)
+    adam = torch.optim.Adam([*(each.bias for each in layers), *nuisances], fused=True)
     with progress("Training", schedule.steps) as done:
         for step in range(schedule.steps):
             cases = torch.randint(len(by_case), (schedule.batch,), generator=generator)

@@ -38,5 +38,6 @@ def reference_measurements() -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
 
 def _trips(note: str) -> tuple[float, float]:
     """x / c on each surface. With no note it is NACA's standard roughness, from the nose."""
-    places = [float(word) / 100 for word in re.findall(r"([\d.]+)%", note.partition("(h")[0])]
+    stated = re.sub(r"\(.*?\)", "", note)  # brackets hold the trip's size
+    places = [float(word) / 100 for word in re.findall(r"([\d.]+)%", stated)]
     return (*places, 1.0)[:2] if places else (0.0, 0.0)  # type: ignore[return-value]
