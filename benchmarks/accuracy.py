@@ -3,7 +3,6 @@
 The parts are `defaults`, `placed`, `refined`, `robustness`, `forecast`, `added` and `pysensors`.
 """
 
-import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +10,9 @@ from pathlib import Path
 import numpy as np
 import torch
 import xarray as xr
-from cases import CASES, Case, print_row
+from cases import CASES, Case, print_row, run_parts
 from peers import pysensors_fields, relative_error
 
-from flowuq.console import console
 from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.evaluation.scores import Scores
 from flowuq.evaluation.scoring import evaluate
@@ -174,9 +172,4 @@ def pysensors() -> None:
 
 
 if __name__ == "__main__":
-    console.quiet = True
-    parts = (defaults, placed, refined, robustness, forecast, added, pysensors)
-    for part in parts:
-        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            part()
-            print()
+    run_parts(defaults, placed, refined, robustness, forecast, added, pysensors)

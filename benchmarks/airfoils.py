@@ -6,7 +6,6 @@ $FLOWUQ_REFERENCE_DATA.
 """
 
 import os
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -14,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from cases import run_parts
 
 import flowuq
-from flowuq.console import console
 from flowuq.datamodules.airfoils.campaigns import solve
 from flowuq.datamodules.readers.airfoils.coordinates import read_coordinates
 from flowuq.polars.airfoil_model import AirfoilModel, shipped
@@ -216,7 +215,4 @@ def adaptation() -> None:
 
 
 if __name__ == "__main__":
-    console.quiet = True
-    parts = {part.__name__: part for part in (xfoil, tunnel, unseen, adaptation)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_parts(xfoil, tunnel, unseen, adaptation)

@@ -2,9 +2,11 @@
 
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from flowuq.console import console
 from flowuq.datamodules.snapshots import Snapshots
 from flowuq.experiment import config, runner
 from flowuq.experiment.protocol import Experiment
@@ -57,3 +59,13 @@ CASES = {
 def print_row(*cells: object) -> None:
     text = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
     print(f"| {' | '.join(text)} |", flush=True)
+
+
+def run_parts(*parts: Callable[[], None]) -> None:
+    """Those that the command line names, or else all."""
+    named, console.quiet = {part.__name__: part for part in parts}, True
+    if unknown := set(sys.argv[1:]) - set(named):
+        sys.exit(f"There is no part {unknown.pop()}. Choose from {', '.join(named)}.")
+    for name in sys.argv[1:] or named:
+        named[name]()
+        print()

@@ -3,7 +3,6 @@
 python benchmarks/holes.py [accuracy] [scale]
 """
 
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -11,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
-from cases import CASES, print_row
-from observations import peak_memory
+from cases import CASES, print_row, run_parts
 from scipy.ndimage import gaussian_filter
+from timing import peak_memory
 
 import flowuq
 
@@ -86,7 +85,4 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, scale)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
-        print()
+    run_parts(accuracy, scale)

@@ -4,20 +4,16 @@ python benchmarks/observations.py [moving] [density] [buoy] [scale]
 """
 
 import itertools
-import sys
 import tempfile
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
-from cases import CASES, print_row
+from cases import CASES, print_row, run_parts
 from scipy.spatial.distance import cdist
+from timing import peak_memory
 
 import flowuq
 from flowuq.datamodules import geometry
@@ -160,25 +156,5 @@ def scale() -> None:
         print_row(steps, count, seconds, round(max(peak) - peak[0]))
 
 
-@contextmanager
-def peak_memory() -> Iterator[list[float]]:
-    """This process's resident megabytes, sampled while the block runs."""
-    process, done = psutil.Process(), threading.Event()
-    samples = [process.memory_info().rss / 1e6]
-
-    def watch() -> None:
-        while not done.wait(0.02):
-            samples.append(process.memory_info().rss / 1e6)
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield samples
-    finally:
-        done.set()
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (moving, density, buoy, scale)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
-        print()
+    run_parts(moving, density, buoy, scale)

@@ -4,14 +4,14 @@ python benchmarks/probes.py [jet] [scale]
 """
 
 import itertools
-import sys
 import time
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from cases import CASES, print_row
-from observations import error, peak_memory, scores
+from cases import CASES, print_row, run_parts
+from observations import error, scores
+from timing import peak_memory
 
 import flowuq
 from flowuq.datamodules.snapshots import Snapshots
@@ -79,7 +79,4 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (jet, scale)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
-        print()
+    run_parts(jet, scale)

@@ -3,7 +3,6 @@
 python benchmarks/quantities.py [coverage] [speed]
 """
 
-import sys
 import time
 from functools import cache
 
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
-from cases import CASES, print_row
+from cases import CASES, print_row, run_parts
 
 from flowuq import Surrogate
 from flowuq.evaluation.spectra import power_spectrum
@@ -134,5 +133,4 @@ def speed(rows: int = 10_000) -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("coverage", "speed"):
-        {"coverage": coverage, "speed": speed}[part]()
+    run_parts(coverage, speed)

@@ -2,10 +2,14 @@
 
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 ROOT = Path(__file__).parents[1]
 Work = Callable[[], object]
@@ -21,6 +25,23 @@ def race(*works: Work, rounds: int = 5) -> list[float]:
     """The best time of each. They take turns, so that a slow spell of the machine hits all."""
     times = [[seconds(work) for work in works] for _ in range(rounds)]
     return [min(each) for each in zip(*times, strict=True)]
+
+
+@contextmanager
+def peak_memory() -> Iterator[list[float]]:
+    """This process's resident megabytes, sampled while the block runs."""
+    process, done = psutil.Process(), threading.Event()
+    samples = [process.memory_info().rss / 1e6]
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            samples.append(process.memory_info().rss / 1e6)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield samples
+    finally:
+        done.set()
 
 
 def python(*arguments: object, status: int = 0) -> Callable[[], str]:
