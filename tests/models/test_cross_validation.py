@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
+from bands import coverage
 
 import flowuq
 from flowuq.datamodules.snapshots import Snapshots
@@ -23,9 +24,8 @@ def rough():
     return xr.DataArray(values, {"time": np.arange(260.0), "x": np.arange(200.0)}, name="u")
 
 
-def coverage(model, sensors, truth):
-    field = model.predict(truth.values[:, sensors["x"].astype(int)])
-    return float(((field["lower"].values < truth) & (truth < field["upper"].values)).mean())
+def coverage_from(model, sensors, truth):
+    return coverage(model.predict(truth.values[:, sensors["x"].astype(int)]), truth)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def train(model, data, *overrides):
 def test_a_predictor_alone_gets_error_bars_that_hold(rough):
     trained = train(Memorise(), rough[:100])
     sensors = trained.sensors.table(trained.problem.snapshots.layout)
-    assert 0.92 < coverage(trained.surrogate, sensors, rough[100:]) < 0.98
+    assert 0.92 < coverage_from(trained.surrogate, sensors, rough[100:]) < 0.98
 
 
 def test_a_refit_is_given_no_frame_of_its_block(rough):
@@ -82,7 +82,7 @@ def test_many_sensors_on_few_snapshots_are_covered(rough, settings):
     """With 40 modes of 60 snapshots, the basis rebuilds its own rows far better than new ones."""
     sensors = flowuq.place_sensors(rough[:60], 40, method="qr")
     model = flowuq.fit(rough[:60], sensors, history=0, overrides=settings.split())
-    assert 0.92 < coverage(model, sensors, rough[60:]) < 0.99
+    assert 0.92 < coverage_from(model, sensors, rough[60:]) < 0.99
 
 
 def test_a_point_that_moves_in_one_block_keeps_a_band_of_its_own_size(rough):

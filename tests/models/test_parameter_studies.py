@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 import xarray as xr
+from bands import coverage
 from scipy.interpolate import RBFInterpolator
 
 import flowuq
@@ -64,11 +65,6 @@ def error(predicted, truth):
 
 def scipy_error(known, fields, new, truth):
     return error(RBFInterpolator(known, np.nan_to_num(fields))(new), truth)
-
-
-def coverage(result, truth):
-    inside = (result["lower"].values <= truth) & (truth <= result["upper"].values)
-    return inside[np.isfinite(truth)].mean()
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 import xarray as xr
+from bands import coverage
 
 import flowuq
 from flowuq.datamodules.snapshots import Snapshots
@@ -40,10 +41,6 @@ def fit(data, sensors=SENSORS, overrides=(), **settings):
 
 def error(field, truth, rest=5):
     return float(np.abs(field["mean"].values - truth).sum() / np.abs(truth - rest).sum())
-
-
-def coverage(field, truth):
-    return ((field["lower"].values <= truth) & (truth <= field["upper"].values)).mean()
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
+from bands import coverage
 
 import flowuq
 from flowuq.datamodules.examples import Inputs
@@ -19,11 +20,6 @@ def case(make_flow, sensor_table, read_at):
     flow = make_flow(900)
     model = flowuq.fit(flow[:500], sensor_table, model="gp", history=11)
     return model, read_at(flow[500:], sensor_table), flow[500:]
-
-
-def coverage(field, truth):
-    inside = (field["lower"] <= truth.values) & (truth.values <= field["upper"])
-    return float(inside.where(truth.notnull().values).mean())
 
 
 def test_plain_readings_are_covered_and_not_flagged(make_flow, sensor_table, read_at):
