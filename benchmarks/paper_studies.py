@@ -1,6 +1,6 @@
 """Runs the first paper's studies with one seed, and draws docs/images/studies.png.
 
-`python benchmarks/paper_studies.py FOLDER` keeps the sweeps in FOLDER, and runs only what is missing.
+`python benchmarks/paper_studies.py FOLDER` keeps the sweeps in FOLDER, and runs those missing.
 """
 
 import subprocess

@@ -119,7 +119,7 @@ class Showing:
         name, units = self.scene.variables[variable], self.scene.units[variable]
         is_line = len(section.axes) == 1
         section = section.sorted() if is_line else section
-        drawn = TRACED if is_line else ("truth", "mean", "std", "reference")
+        drawn: tuple[str, ...] = TRACED if is_line else ("truth", "mean", "std", "reference")
         if frames is None:
             fields = {f: section.values[f].values[None] for f in drawn if f in section.values}
         else:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from flowuq.numerics.sampling import stratified_indices
+from flowuq.numerics.whitening import whitening_of
 from flowuq.uncertainty.gaussian import BLOCKS, Remembered, alike
 
 MOST_CENTRES, MOST_LAGS = 256, 4
@@ -69,8 +70,7 @@ class Surface:
         self.rate = 1 / (WIDTH * centres.shape[1])
         self.slopes, self.offsets = 2 * self.rate * centres.T, -self.rate * centres.square().sum(1)
         identity = torch.eye(len(centres), dtype=centres.dtype)
-        root = torch.linalg.cholesky(self._kernel(centres) + JITTER * identity)
-        self.whitening = torch.linalg.solve_triangular(root, identity, upper=False).T
+        self.whitening = whitening_of(self._kernel(centres) + JITTER * identity).T
 
     def __call__(self, values: Tensor) -> Tensor:
         return (1 - (self._kernel(values) @ self.whitening).square().sum(1)) * (WIDTH / 2)

@@ -12,6 +12,7 @@ from flowuq.datamodules import times
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.factors import times_rows
 from flowuq.numerics.sampling import stratified_indices
+from flowuq.numerics.whitening import whitening_of
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.gaussian import gap_patterns, runs
 
@@ -37,9 +38,8 @@ class Neighbours:
 
     def _nearest(self, read: Tensor, noise: Tensor) -> Callable[[Tensor], Tensor]:
         """`distance` for (rows, sensors that were `read`) values with this noise."""
-        root = torch.linalg.cholesky((self._covariance + noise.diag())[read][:, read])
-        whitening = torch.linalg.solve_triangular(root, torch.eye(len(root)).double(), upper=False)
-        whitening = whitening.T / len(root) ** 0.5
+        whitening = whitening_of((self._covariance + noise.diag())[read][:, read])
+        whitening = whitening.T / len(whitening) ** 0.5
         known = self.readings[:, read] @ whitening
         return partial(_to_nearest, whitening, (-2 * known.T).contiguous(), known.square().sum(1))
 

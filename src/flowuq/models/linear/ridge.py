@@ -8,7 +8,7 @@ from torch import Tensor
 
 from flowuq.datamodules.problem import Problem
 from flowuq.models.linear.experts import KernelExpert, LinearExpert, fading, square_distances
-from flowuq.models.linear.weighting import Candidate, bands, from_other_blocks
+from flowuq.models.linear.weighting import Candidate, from_other_blocks, step_groups
 from flowuq.models.reduced import Reduction
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.rows import KEPT_ROWS, ByRow, by_row
@@ -107,8 +107,8 @@ class Regression:
         # Rows that the same blocks may learn from are summed once, for all those blocks.
         groups = [torch.from_numpy(group) for group in alike(fitted.T.numpy())]
         sums = [self._sums(features, group) for group in groups]
-        band = bands(problem.targets.steps, self.reduction.rank).to(self.device)
-        errors, paths = sums[0][0].new_zeros(len(RIDGES), len(band)), {}
+        group = step_groups(problem.targets.steps, self.reduction.rank).to(self.device)
+        errors, paths = sums[0][0].new_zeros(len(RIDGES), len(group)), {}
         for block, (kept, out) in enumerate(zip(fitted, held, strict=True)):
             if out.any() and kept.any():
                 own = [each for each, group in zip(sums, groups, strict=True) if kept[group[0]]]
@@ -116,13 +116,13 @@ class Regression:
                 scored = rows[stratified_rows(out, MOST_SCORED_ROWS)]
                 weights, truth = self._weighted_truth(scored)
                 errors += paths[block].square_errors(features.held[scored], truth, weights)
-        by_band = errors.new_zeros(len(RIDGES), int(band.max()) + 1).index_add_(1, band, errors)
-        ridge = RIDGES.to(self.device)[by_band.argmin(0)][band]
+        by_group = errors.new_zeros(len(RIDGES), int(group.max()) + 1).index_add_(1, group, errors)
+        ridge = RIDGES.to(self.device)[by_group.argmin(0)][group]
         folds = {block: path.solution(ridge) for block, path in paths.items()}
 
         def predict(block: int, rows: Tensor) -> Tensor:
             if block not in folds:
-                return torch.zeros(len(rows), len(band), dtype=torch.float64)
+                return torch.zeros(len(rows), len(group), dtype=torch.float64)
             weights, bias = folds[block]
             return bias.addmm(features.held[rows], weights).cpu()
 

@@ -64,7 +64,7 @@ def relative_errors(
     return [float((each.held_out[rows] - truth).norm() / truth.norm()) for each in candidates]
 
 
-def bands(steps: int, rank: int) -> Tensor:
+def step_groups(steps: int, rank: int) -> Tensor:
     """(steps × rank,): groups of outputs that share their choices: steps 1, 2 to 3, 4 to 7, …
 
     Modes never choose apart. The basis has seen the held-out blocks, which makes faint modes look
@@ -83,16 +83,16 @@ def fit_blend(
     scored = stratified_indices(len(problem.blocks), KEPT_ROWS)
     truth, depth = reduction[scored], problem.depth[scored]
     steps, ladder = problem.targets.steps, sorted({c.expert.lags for c in candidates})
-    band = bands(steps, reduction.rank)
+    group = step_groups(steps, reduction.rank)
     weights, grams = {}, torch.zeros(())
     # The rows that fill a long window count for the shorter ones too.
     for lags, longer in reversed(list(itertools.pairwise([*ladder, math.inf]))):
         able = [index for index, c in enumerate(candidates) if c.expert.lags <= lags]
         own = scored[(depth >= lags) & (depth < longer)]
-        grams = grams + _error_grams(candidates, reduction, own, band)
-        weights[lags] = truth.new_zeros(len(candidates), len(band))
+        grams = grams + _error_grams(candidates, reduction, own, group)
+        weights[lags] = truth.new_zeros(len(candidates), len(group))
         shares = [_weights(gram[able][:, able], settings) for gram in grams]
-        weights[lags][able] = torch.stack(shares, 1)[:, band]
+        weights[lags][able] = torch.stack(shares, 1)[:, group]
 
     @cache
     def predicted(candidate: int) -> Tensor:
@@ -104,10 +104,8 @@ def fit_blend(
     rank = reduction.rank
     if settings.rank_tolerance and not problem.modes:
         rank = _useful_rank(blended, truth[rows], reduction, settings.rank_tolerance)
-    basis, outputs = (
-        reduction.basis(rank),
-        torch.arange(len(band)).view(steps, -1)[:, :rank].flatten(),
-    )
+    basis = reduction.basis(rank)
+    outputs = torch.arange(len(group)).view(steps, -1)[:, :rank].flatten()
 
     # The last blend serves from the longest history that its experts really use.
     longest = max(c.expert.lags for w, c in zip(top, candidates, strict=True) if w.any())
@@ -186,15 +184,15 @@ def _field_std(errors: Tensor, basis: Basis) -> Tensor:
 
 
 def _error_grams(
-    candidates: list[Candidate], reduction: Reduction, rows: Tensor, band: Tensor
+    candidates: list[Candidate], reduction: Reduction, rows: Tensor, group: Tensor
 ) -> Tensor:
-    """(bands, candidates, candidates): inner products of their held-out errors on `rows`."""
+    """(groups, candidates, candidates): inner products of their held-out errors on `rows`."""
     count = len(candidates)
-    grams = torch.zeros(int(band.max()) + 1, count, count, dtype=torch.float64)
-    for chunk in row_chunks(len(rows), count * len(band), ERRORS_AT_ONCE):
+    grams = torch.zeros(int(group.max()) + 1, count, count, dtype=torch.float64)
+    for chunk in row_chunks(len(rows), count * len(group), ERRORS_AT_ONCE):
         errors = torch.stack([each.held_out[rows[chunk]].double() for each in candidates])
         errors -= reduction[rows[chunk]]
-        for gram, part in zip(grams, errors.split(band.bincount().tolist(), 2), strict=True):
+        for gram, part in zip(grams, errors.split(group.bincount().tolist(), 2), strict=True):
             gram.addmm_(flat := part.flatten(1), flat.T)
     return grams
 

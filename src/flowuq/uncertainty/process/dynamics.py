@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from flowuq.numerics.whitening import whitening_of
 from flowuq.uncertainty.process.model import Dynamics
 
 # The share of the patterns, from the first, that get a slow part.
@@ -71,8 +72,7 @@ def _autoregression(coefficients: Tensor, depth: Tensor, lagged: int) -> Dynamic
     identity = torch.eye(rank + lagged, dtype=torch.float64)
     # A pattern that repeats exactly makes the second lag redundant.
     covariance = before.T @ before + 1e-4 * identity
-    root = torch.linalg.cholesky(covariance)
-    whitening = torch.linalg.solve_triangular(root, identity, upper=False)
+    whitening = whitening_of(covariance)
     effects = after[:, :rank].T @ before @ whitening.T
 
     # Each entry is shrunk by its own signal-to-noise ratio, so convection stays and chance goes.

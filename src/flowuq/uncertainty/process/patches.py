@@ -12,6 +12,7 @@ from torch import Tensor
 
 from flowuq.datamodules.observations import Observations
 from flowuq.numerics.partition import compact_groups
+from flowuq.numerics.whitening import whitening_of
 from flowuq.uncertainty.process.model import ErrorProcess, LocalPart
 
 MOST_IN_ONE_PATCH, GROUP_SIZE, NEIGHBOURS = 256, 96, 8
@@ -51,9 +52,7 @@ def patches_of(process: ErrorProcess, seen: Observations, design: Tensor) -> lis
         covariance = reads @ local.correlation(corners, corners).double() @ reads.T
         # Interpolation averages some of the local part away, but an instrument meets all of it.
         covariance.diagonal().copy_(reads.sum(1).square() * (1 + LEAST_NOISE) + some.variance)
-        root = torch.linalg.cholesky(covariance)
-        identity = torch.eye(len(root), dtype=root.dtype)
-        whitening = torch.linalg.solve_triangular(root, identity, upper=False)
+        whitening = whitening_of(covariance)
         whitened = whitening @ design[members], whitening @ some.value
         patches.append(
             Patch(members, own, points, whitening, *whitened, corners, (whitening @ reads).float())
