@@ -93,7 +93,7 @@ def test_with_time_the_bands_grow_as_those_of_predict(tmp_path, make_flow, senso
     flow = make_flow(300)
     flow += 0.01 * flow["time"] * np.sin(3 * flow["x"])
     flow = flow.clip(min=9.5).assign_coords(time=pd.date_range("2001-01-01", periods=300))
-    model = flowuq.fit(flow[:200], sensor_table, model="gp", history=3, bounds=(None, None))
+    model = flowuq.fit(flow[:200], sensor_table, model="gp", history=3, bounds=(9.5, None))
     table = read_at(flow[200:], sensor_table)
     timed, untimed = (model.predict(each, level=0.8) for each in (table, table.to_numpy()))
     assert abs(timed["std"] / untimed["std"].values - 1).max() > 0.1

@@ -51,6 +51,8 @@ class Replay:
         assert surrogate.windows is not None
         self.lags, self.period = surrogate.lags, surrogate.remoteness.period
         examples, unknown = surrogate.windows.examples, torch.tensor([torch.nan])
+        if level is not None and surrogate.predictor(examples[:1]).is_mixture:
+            raise NotRecordable("finds its bounds sooner by stopping when they have settled")
         first, last = ((examples.windows[i], examples.parameters[i], unknown) for i in (0, -1))
         recording = Recording(lambda *inputs: results_of(surrogate, level, *inputs), *first)
         self.run = recording.in_place(checked_on=last)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -60,14 +60,10 @@ class HistoryBlend:
 
 def weighted_mean(predictions: list[Tensor], weights: Tensor) -> tuple[Tensor, Tensor]:
     """The weighted mean of (rows, outputs) predictions, and their (rows,) variance about it."""
-    weights = weights.to(reduce(torch.promote_types, (each.dtype for each in predictions)))
-    pairs = list(zip(predictions, weights, strict=True))
-    mean, apart = weights.new_zeros(predictions[0].shape), weights.new_zeros(len(predictions[0]))
-    for prediction, weight in pairs:
-        mean.addcmul_(prediction, weight)
-    for prediction, weight in pairs:
-        apart.addmv_((prediction - mean).square_(), weight)
-    return mean, apart
+    stacked = torch.stack(predictions)
+    weights = weights.to(stacked.dtype)[:, None]
+    mean = (stacked * weights).sum(0)
+    return mean, (weights @ stacked.sub_(mean).square_().mT).sum(0)[0]
 
 
 @dataclass(frozen=True, eq=False)
