@@ -167,9 +167,10 @@ def test_repeated_noisy_runs_are_averaged():
     assert 0.88 < coverage(result, (fields + noise)[16:]) < 0.995
 
 
-def test_a_saved_study_predicts_and_suggests_the_same(study, tmp_path):
-    study.save(tmp_path / "model")
-    loaded = flowuq.load(tmp_path / "model")
+def test_a_saved_study_predicts_and_suggests_the_same(study, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    study.save("~/model")
+    loaded = flowuq.load("~/model")
     xr.testing.assert_identical(loaded.predict(table(3, 1)), study.predict(table(3, 1)))
     assert flowuq.suggest(tmp_path / "model", 3).equals(flowuq.suggest(study, 3))
     np.testing.assert_allclose(study.predict(table(12))["mean"], on_line(table(12)), atol=0.01)

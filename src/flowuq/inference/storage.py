@@ -28,7 +28,7 @@ _TAG_OF_PATH = {path: tag for tag, path in TAGS.items()}
 
 
 def save(folder: Path, value: Any) -> None:
-    restore(folder)
+    restore(folder := folder.expanduser())
     check_not_stored(folder)
     if folder.exists() and not _is_replaceable(folder):
         raise FlowUQError(f"{folder} exists and is not a saved model. Choose another path.")
@@ -54,6 +54,7 @@ def _is_replaceable(folder: Path) -> bool:
 
 def load(folder: Path) -> Any:
     """`folder` is a saved model, or a run folder that holds one."""
+    folder = folder.expanduser()
     restore(folder.parent)
     restore(folder)
     if (folder / "model").is_dir():
