@@ -21,7 +21,9 @@ from flowuq.uncertainty.tails import Tails
 KNOT_STEP, FIRST_KNOT, KNOTS = math.log(2), -5, 12
 NEAREST, REACH = -4.0, 8.0
 TABLE_SIZE, QUADRATURE_NODES = 12 * 256 + 1, 16
+FARTHEST, STEPS_PER_STD = 24, 512
 MOST_PICKED = 0.6
+"""The share of the points beyond which it is quicker to work on all of them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -287,23 +289,29 @@ def _centred(prediction: Distribution, points: Tensor | slice, std: Tensor) -> D
 
 
 def _shortfall(prediction: Distribution, level: Tensor) -> tuple[Tensor, Tensor]:
-    """E[L] and E[L²] for L = max(level − X, 0).
+    """E[L] and E[L²] for L = max(level − X, 0). Those above a mean follow from those below it."""
+    z = (level[:, None] - prediction.loc).div_(prediction.scale)
+    place = z.abs().mul_(STEPS_PER_STD).clamp_(max=FARTHEST * STEPS_PER_STD)
+    first, second = interpolated(_standard_shortfalls(prediction.tails), place)
+    second = torch.where(z > 0, z.square().add_(1).sub_(second), second)
+    first.add_(z.clamp_(min=0)).mul_(prediction.scale)
+    return prediction.mixed(first), prediction.mixed(second.mul_(prediction.scale.square()))
 
-    For a Gaussian whose mean is g below the level, they are gΦ + σφ and g·E[L] + σ²Φ at g/σ.
+
+@lru_cache(maxsize=4)
+def _standard_shortfalls(tails: Tails) -> Tensor:
+    """The same for Z, at levels g from zero downwards.
+
+    For N(0, σ²) they are gΦ + σφ and g·E[L] + σ²Φ, at g/σ.
     """
-    gap = level[:, None] - prediction.loc
-    z = gap / prediction.scale
-    below, variance, density = (torch.zeros_like(z) for _ in range(3))
-    for weight, width in prediction.tails.parts:
-        own = (z / (-width * math.sqrt(2))).clamp_(max=7)
-        tail = own.erfc()
-        below.add_(tail, alpha=weight / 2)
-        variance.add_(tail, alpha=weight * width**2 / 2)
-        bell = own.square_().clamp_(max=49).neg_().exp_()
-        density.add_(bell, alpha=weight * width / math.sqrt(2 * math.pi))
-    first = below.mul_(gap).addcmul_(density, prediction.scale)
-    second = variance.mul_(prediction.scale.square()).addcmul_(gap, first)
-    return prediction.mixed(first), prediction.mixed(second)
+    level = torch.arange(FARTHEST * STEPS_PER_STD + 1, dtype=torch.float64) / -STEPS_PER_STD
+    found = level.new_zeros(2, len(level))
+    for weight, width in tails.parts:
+        below = Tails().cdf(level / width)
+        first = level * below + width * Tails().density(level / width)
+        found += weight * torch.stack([first, level * first + width**2 * below])
+    # Far smaller values would be subnormal, which processors handle slowly.
+    return found.where(found > 1e-15, 0).float()
 
 
 def _square_cdf_integral(prediction: Distribution, level: Tensor) -> Tensor:

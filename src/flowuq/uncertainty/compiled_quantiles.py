@@ -13,7 +13,7 @@ from torch import Tensor
 from flowuq.uncertainty.quantiles import HALF, LAST_STEP, MOST_STEPS, ONE, stepped
 from flowuq.uncertainty.tails import Tails
 
-BLOCK = 32
+BLOCK = 128
 """Values that are stepped together, in vector registers, until the last of them is done."""
 # erfc x = (1 + a₁x + … + a₆x⁶)⁻¹⁶ to within 3e-7 (Abramowitz and Stegun, 7.1.28).
 POLYNOMIAL = np.float32(
@@ -49,9 +49,15 @@ def compiled_quantile(
 
 
 @njit(inline="always", **OPTIONS)
+def _least(a: Any, b: Any) -> Any:
+    """One instruction, where `min` also minds NaN."""
+    return a if a < b else b
+
+
+@njit(inline="always", **OPTIONS)
 def _half_erfc(x: Any) -> tuple[Any, Any]:
     """erfc(−x) / 2 and its slope, without the library call that would not be vectorised."""
-    size, value, slope = min(abs(x), FARTHEST), POLYNOMIAL[0], ZERO
+    size, value, slope = _least(abs(x), FARTHEST), POLYNOMIAL[0], ZERO
     for index in range(1, len(POLYNOMIAL)):
         slope, value = slope * size + value, value * size + POLYNOMIAL[index]
     power = inverse = ONE / value
@@ -72,40 +78,42 @@ def _solve(
     found: np.ndarray,
 ) -> None:
     rows, components, points = loc.shape
-    centre, inverse = np.zeros((components, BLOCK), "f4"), np.ones((components, BLOCK), "f4")
-    x, low, high = np.zeros(BLOCK, "f4"), np.zeros(BLOCK, "f4"), np.zeros(BLOCK, "f4")
-    enough, cdf, density = np.zeros(BLOCK, "f4"), np.zeros(BLOCK, "f4"), np.zeros(BLOCK, "f4")
+    centre, inverse = np.empty((components, BLOCK), "f4"), np.empty((components, BLOCK), "f4")
+    low, high, enough = np.empty(BLOCK, "f4"), np.empty(BLOCK, "f4"), np.empty(BLOCK, "f4")
+    x, cdf, density = np.empty(BLOCK, "f4"), np.empty(BLOCK, "f4"), np.empty(BLOCK, "f4")
+    # Each loop writes to few arrays, or else it would not be vectorised.
     for row in range(rows):
         for start in range(0, points, BLOCK):
             count = min(BLOCK, points - start)
-            for i in range(BLOCK):
-                x[i], low[i], high[i], enough[i] = 0, np.inf, -np.inf, np.inf
+            x[:], low[:], high[:], enough[:] = 0, np.inf, -np.inf, np.inf
             for k in range(components):
                 locs, scales, weight = loc[row, k, start:], scale[row, k, start:], weights[row, k]
                 for i in range(count):
                     centre[k, i], inverse[k, i] = sign * locs[i], ONE / scales[i]
+                for i in range(count):
+                    enough[i] = _least(enough[i], scales[i] * LAST_STEP)
+                for i in range(count):
                     own = centre[k, i] + scales[i] * own_quantile
                     x[i] += weight * own
-                    low[i], high[i] = min(low[i], own), max(high[i], own)
-                    enough[i] = min(enough[i], scales[i] * LAST_STEP)
+                    low[i], high[i] = _least(low[i], own), -_least(-high[i], -own)
             for _ in range(MOST_STEPS):
-                for i in range(BLOCK):
-                    cdf[i] = density[i] = 0
+                cdf[:], density[:] = 0, 0
                 for k in range(components):
                     for part in range(len(parts)):
                         share, narrowness = weights[row, k] * parts[part, 0], parts[part, 1]
-                        for i in range(BLOCK):
+                        for i in range(count):
                             rate = inverse[k, i] * narrowness
                             below, slope = _half_erfc((x[i] - centre[k, i]) * rate)
                             cdf[i] += share * below
                             density[i] += share * slope * rate
-                still_open = 0
+                is_any_open = False
                 for i in range(count):
                     x[i], low[i], high[i], is_open = stepped(
                         x[i], low[i], high[i], cdf[i], density[i], tail, enough[i]
                     )
-                    still_open += is_open
-                if not still_open:
+                    is_any_open |= is_open
+                if not is_any_open:
                     break
+            kept = found[row, start:]
             for i in range(count):
-                found[row, start + i] = sign * x[i]
+                kept[i] = sign * x[i]

@@ -71,6 +71,7 @@ class Projection:
         unit = abs(weights) @ usual.double().numpy()
         self.unit, self.weights = torch.from_numpy(unit), csr_array(weights / unit[:, None])
         self.sums = WeightedSums(self.weights)
+        self.of_standardised = WeightedSums(self.weights * scaling.unit.numpy())
         self.sizes = WeightedSums(abs(self.weights)) if weights.min() < 0 else self.sums
         self.usual_loadings, self.local_variance = self._parts(usual / process.variance.sqrt())
         self.patterns = process.patterns.T * (self.usual / process.variance.sqrt())
@@ -79,8 +80,12 @@ class Projection:
 
     def __call__(self, prediction: Distribution) -> Projected:
         """`prediction` is in physical units."""
-        mean = self.offset.addcmul(self.sums(prediction.mean - self.centre), self.unit)
         plain = prediction.unbounded if isinstance(prediction, Censored) else prediction
+        if plain is prediction:
+            of_mean = plain.image_of_mean(self.of_standardised)
+        else:
+            of_mean = self.sums(prediction.mean - self.centre)
+        mean = self.offset.addcmul(of_mean, self.unit)
         whole = self.sizes(plain.std)
         rest, other = self._known_part(plain) or (plain.std, torch.zeros_like(whole))
         if plain.coherence and plain.coherence.roots is not None:

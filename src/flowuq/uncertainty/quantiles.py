@@ -11,7 +11,7 @@ from flowuq.numerics.recording import is_recording
 from flowuq.uncertainty.tails import Tails
 
 MOST_STEPS, RECORDED_STEPS = 40, 20
-LAST_STEP = np.float32(5e-3)
+LAST_STEP = np.float32(1e-2)
 """As a share of the narrowest component's scale. Newton's method then errs by about its square."""
 CACHED_VALUES = 2**17
 LEAST_COMPILED_TAIL = 1e-3
