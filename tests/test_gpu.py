@@ -10,8 +10,10 @@ import pytest
 import torch
 import xarray as xr
 
+import flowuq
 from flowuq.experiment import config, runner
 from flowuq.experiment.sweep.driver import sweep
+from flowuq.inference import tiling
 from flowuq.numerics.pod import decompose
 
 pytestmark = [
@@ -99,3 +101,16 @@ def test_a_sweeps_jobs_share_a_gpu(overrides, tmp_path):
     own = ["model=pnn,gp", "trainer.accelerator=gpu", "sweep.jobs_per_gpu=2"]
     sweep([*overrides, *own, f"out={tmp_path / 'sweep'}"])
     assert pd.read_csv(tmp_path / "sweep" / "summary.csv")["status"].tolist() == ["ok", "ok"]
+
+
+@pytest.mark.parametrize("model", ["gp", "mdn"])
+def test_a_gpu_predicts_what_the_cpu_does(make_flow, sensor_table, read_at, monkeypatch, model):
+    flow = make_flow(150).clip(min=9.5)
+    options = {"model": model, "bounds": (9.5, None), "overrides": ["trainer.max_epochs=1"]}
+    trained = flowuq.fit(flow[:100], sensor_table, **options)
+    readings = read_at(flow[100:], sensor_table).assign(b=np.nan)
+    expected = trained.predict(readings)
+    monkeypatch.setattr(tiling, "GPU_VALUES", 0)
+    before = gpu_allocations()
+    xr.testing.assert_allclose(trained.predict(readings), expected, atol=2e-3)
+    assert gpu_allocations() > before

@@ -10,7 +10,7 @@ from bands import coverage
 
 import flowuq
 from flowuq.datamodules.examples import Inputs
-from flowuq.inference import batches
+from flowuq.inference import batches, tiling
 from flowuq.uncertainty.gaussian import Gaussian
 from flowuq.uncertainty.windows import WindowModel
 
@@ -98,6 +98,24 @@ def test_conditioned_windows_have_the_conditional_mean_and_covariance():
     np.testing.assert_allclose(errors.T @ errors / len(errors), expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("noise", [0.0, 0.4])
+def test_rows_of_any_depth_are_conditioned_on_just_what_they_read(noise):
+    rng, (lags, sensors) = np.random.default_rng(0), (6, 2)
+    root, windows = rng.normal(size=(12, 12)), torch.tensor(rng.normal(size=(4, lags, sensors)))
+    covariance, depth = root @ root.T + np.eye(12), torch.tensor([3, 1, 6, 5])
+    variances, axes = torch.linalg.eigh(torch.tensor(covariance))
+    gaussian = Gaussian(torch.zeros(12).double(), axes.T, variances, 1e-9)
+    model = WindowModel(gaussian, Inputs(windows, depth, torch.empty(4, 0)), 1.0)
+    missing = torch.zeros(lags, sensors, dtype=torch.bool)
+    missing[[0, 4], 1] = True
+    found = model.conditioned(windows, missing, torch.full((sensors,), noise).double(), depth)
+    for window, length, own in zip(windows, depth, found, strict=True):
+        seen = np.flatnonzero(~missing[:length])
+        among = covariance[seen][:, seen] + noise * np.eye(len(seen))
+        expected = covariance[:, seen] @ np.linalg.solve(among, window.numpy().ravel()[seen])
+        np.testing.assert_allclose(own.flatten(), expected, atol=1e-7)
+
+
 @pytest.mark.parametrize("model", ["gp", "mdn"])
 def test_results_do_not_depend_on_how_rows_are_batched(
     make_flow, sensor_table, read_at, monkeypatch, model
@@ -111,12 +129,18 @@ def test_results_do_not_depend_on_how_rows_are_batched(
     for name, value in small.items():
         monkeypatch.setattr(batches, name, value)
     xr.testing.assert_allclose(trained.predict(readings), whole, rtol=1e-4)
+    monkeypatch.setattr(tiling, "TILE_VALUES", 100)
+    xr.testing.assert_allclose(trained.predict(readings), whole, rtol=1e-4)
+    # For samples, rows are also parted wherever their doubt changes.
+    sampled = trained.predict(readings, samples=1).drop_vars("samples")
+    xr.testing.assert_allclose(sampled, whole, rtol=1e-4)
 
 
 def test_without_a_level_there_are_no_bounds(case):
     model, readings, _ = case
     expected = model.predict(readings).drop_vars(["lower", "upper"])
     xr.testing.assert_equal(model.predict(readings, level=None), expected)
+    xr.testing.assert_equal(model.predict(readings, mean_only=True), expected.drop_vars("std"))
 
 
 def test_the_gap_factor_keeps_bands_when_sensors_drift_apart(make_flow, sensor_table, read_at):

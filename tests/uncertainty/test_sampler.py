@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pytest
 import torch
+import xarray as xr
 
+import flowuq
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.process.local_root import LocalRoot
 from flowuq.uncertainty.process.model import Dynamics, ErrorProcess, LocalPart
@@ -60,3 +62,28 @@ def test_samples_do_not_depend_on_the_chunks():
     moves, sampler = [0, 1, 1, 2, 1, 0, 1], Sampler(3, seeded())
     parts = [sampler(mixture(moves[rows])) for rows in (slice(1), slice(1, 5), slice(5, 7))]
     torch.testing.assert_close(torch.cat(parts), mixture(moves).sample(3, seeded()))
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [("gp", ["calibrate=false"]), ("pnn", ["model.head=dense", "trainer.max_epochs=2"])],
+)
+def test_samples_are_coherent_without_an_error_process(
+    make_flow, sensor_table, read_at, model, settings
+):
+    """The flow's errors are smooth, and white noise would leave neighbours uncorrelated."""
+    flow, overrides = make_flow(), ["process=null", *settings]
+    trained = flowuq.fit(flow[:150], sensor_table, model=model, history=2, overrides=overrides)
+    field = trained.predict(read_at(flow[150:], sensor_table), samples=100)
+    z = (field["samples"] - field["mean"]) / field["std"]
+    assert (z * z.shift(x=1)).mean() > 0.4
+    assert float(z.std()) == pytest.approx(1, abs=0.1)
+
+
+def test_an_uncalibrated_model_of_format_1_samples_like_its_real_errors(request):
+    run = request.config.rootpath / "tests/released/runs/gp_uncalibrated"
+    field = flowuq.load(run).predict(run / "readings.csv", samples=50)
+    truth = xr.load_dataset(run / "predictions.nc")["truth"]
+    drawn, real = ((each - field["mean"]) / field["std"] for each in (field["samples"], truth))
+    drawn, real = (float((z * z.shift(x=1)).mean() / (z * z).mean()) for z in (drawn, real))
+    assert drawn == pytest.approx(real, rel=0.4)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from flowuq.commands.options import add_input_options, add_model_options, import_modules
 from flowuq.errors import FlowUQError
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from flowuq.inference.surrogate import Surrogate
+
+FILE_OPTIONS = "samples", "cf", "mean_only"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cf", action="store_true", help="keep strictly to the CF conventions")
     parser.add_argument(
         "--samples", type=int, default=0, metavar="N", help="add N coherent fields for each row"
+    )
+    parser.add_argument(
+        "--mean-only", action="store_true", help="leave out std, lower and upper, which is quicker"
     )
     add_model_options(parser)
 
@@ -51,7 +56,9 @@ def run(options: argparse.Namespace) -> None:
     import_modules(options.modules)
     model = load(options.model)
     if out:
-        field = _predict(model, options, out, options.samples, options.cf)
+        field = _predict(
+            model, options, out, **{key: getattr(options, key) for key in FILE_OPTIONS}
+        )
         rows = len(field["outside_training"])
         print(f"Wrote {rows} row{'s' * (rows != 1)} to {out}")
     if plot:
@@ -60,10 +67,10 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _predict(
-    model: "Surrogate", options: argparse.Namespace, out: Path, samples: int = 0, cf: bool = False
+    model: "Surrogate", options: argparse.Namespace, out: Path, **more: Any
 ) -> "xr.Dataset":
-    readings, observations = options.readings, options.observations
-    return model.predict(readings, options.level, options.noise, samples, out, observations, cf)
+    given = options.readings, options.level, options.noise
+    return model.predict(*given, out=out, observations=options.observations, **more)
 
 
 def _draw(model: "Surrogate", options: argparse.Namespace) -> None:
@@ -75,7 +82,7 @@ def _draw(model: "Surrogate", options: argparse.Namespace) -> None:
         _, correction = prepared(model, options.readings, options.observations, options.noise)
     with TemporaryDirectory() as scratch:
         # Pictures are read from flowuq's own form of NetCDF.
-        if not result or result.suffix.lower() in VTK or options.cf:
+        if not result or result.suffix.lower() in VTK or options.cf or options.mean_only:
             _predict(model, options, result := Path(scratch) / "field.nc")
         observations = correction.observations if correction else None
         write_plot(result, model.shape, options.model, observations, options.plot)

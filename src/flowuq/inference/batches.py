@@ -12,6 +12,7 @@ from flowuq.inference.following import Follower
 from flowuq.inference.history import Checked
 from flowuq.numerics.chunks import row_chunks
 from flowuq.uncertainty.distribution import Distribution
+from flowuq.uncertainty.process.guess import guessed_process
 from flowuq.uncertainty.process.simulation import Coherence
 
 if TYPE_CHECKING:
@@ -55,7 +56,10 @@ def standardised_chunks(
             first, count = batch.start + stretch.start, stretch.stop - stretch.start
             for chunk in row_chunks(count, shape.width * (1 + samples), values):
                 among_all = slice(first + chunk.start, first + chunk.stop)
-                prediction = surrogate.calibrated(parts(chunk), remote[stretch][chunk])
+                raw = parts(chunk)
+                if samples and not (process or among_all.start):
+                    process = guessed_process(raw, shape.layout, shape.step_count)
+                prediction = surrogate.calibrated(raw, remote[stretch][chunk])
                 if process:
                     coherence = Coherence(process.with_drift, moves[among_all])
                     prediction = prediction.changed(coherence=coherence)

@@ -48,7 +48,7 @@ def sampled_statistic(
         for batch in row_chunks(samples, length * shape.width, BATCH_VALUES)
     ]
     # Rows past a window's end are held for every sample, so chunks stay small.
-    chunks = surrogate.predictions(checked, None, samples // 16, None, correction)
+    chunks = surrogate.predictions(checked, None, 1 + samples // 16, None, correction)
     starts, summaries = range(0, len(labels) - length + 1, length), []
     windows = _covering((prediction for _, prediction in chunks), length)
     for start, predictions in zip(starts, windows, strict=False):

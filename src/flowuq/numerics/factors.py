@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -15,7 +15,6 @@ Values: TypeAlias = "Tensor | Factors"
 """(rows, ..., points). A tensor may also be (points,), or have 1 for the points."""
 Rows: TypeAlias = slice | Tensor
 
-Holder = TypeVar("Holder", bound=type)
 ALL = slice(None)
 
 
@@ -123,16 +122,16 @@ def expanded(coefficients: Tensor, maps: Matrix) -> Values:
 
 
 class Deferred:
-    """An attribute that may be given as factors. It is made dense when it is first read.
+    """A field of a dataclass that may be given as factors. It is made dense when it is first read.
 
     `vars(holder)` shows it as it is.
     """
 
-    def __init__(self, name: str) -> None:
+    def __set_name__(self, kind: type, name: str) -> None:
         self.name = name
 
     def __get__(self, holder: Any, kind: type | None = None) -> Tensor:
-        if holder is None:
+        if holder is None:  # The field has no default.
             raise AttributeError(self.name)
         held = vars(holder)
         held[self.name] = dense(held[self.name])
@@ -140,14 +139,6 @@ class Deferred:
 
     def __set__(self, holder: Any, values: Values) -> None:
         vars(holder)[self.name] = values
-
-
-def deferring(kind: Holder) -> Holder:
-    """Makes the fields of a dataclass that are annotated as `Deferred` so."""
-    for name, annotation in kind.__annotations__.items():
-        if annotation is Deferred:
-            setattr(kind, name, Deferred(name))
-    return kind
 
 
 @cache

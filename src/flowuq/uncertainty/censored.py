@@ -70,7 +70,7 @@ class Censored(Distribution):
     come within `REACH` of a bound are worked on.
     """
 
-    bounds: tuple[Bound, ...] = field(kw_only=True)
+    bounds: tuple[Bound, ...] = field(default=(), kw_only=True)
 
     @classmethod
     def of(cls, prediction: Distribution, bounds: tuple[Bound, ...]) -> Distribution:

@@ -16,10 +16,10 @@ from flowuq.uncertainty.tails import Tails
 BLOCK = 128
 """Values that are stepped together, in vector registers, until the last of them is done."""
 # erfc x = (1 + a₁x + … + a₆x⁶)⁻¹⁶ to within 3e-7 (Abramowitz and Stegun, 7.1.28).
-POLYNOMIAL = np.float32(
-    [0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1]
+POLYNOMIAL = np.array(
+    [0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1], "f4"
 )
-ZERO, EIGHT, FARTHEST = np.float32([0, 8, 6])
+ZERO, EIGHT, FARTHEST = np.float32(0), np.float32(8), np.float32(6)
 # NaN and infinity keep their meaning, since they send a step to bisection.
 OPTIONS: Any = {"fastmath": {"contract", "arcp", "nsz"}, "error_model": "numpy"}
 
@@ -42,9 +42,10 @@ def compiled_quantile(
 ) -> Tensor:
     """(rows, points): `sign` times the `tail` quantile of `sign` times the mixture."""
     found = torch.empty(len(loc), loc.shape[2])
-    arrays = (each.float().contiguous().numpy() for each in (loc, scale, weights))
-    parts = np.float32([(share, 1 / (std * math.sqrt(2))) for share, std in tails.parts])
-    _solve(*arrays, parts, *np.float32([tail, tails.quantile(tail), sign]), found.numpy())
+    locs, scales, shares = (each.float().contiguous().numpy() for each in (loc, scale, weights))
+    parts = np.array([(share, 1 / (std * math.sqrt(2))) for share, std in tails.parts], "f4")
+    probability, own, side = np.array([tail, tails.quantile(tail), sign], "f4")
+    _solve(locs, scales, shares, parts, probability, own, side, found.numpy())
     return found
 
 

@@ -17,7 +17,6 @@ from flowuq.numerics.factors import (
     Factors,
     Rows,
     Values,
-    deferring,
     linear_image,
     part,
 )
@@ -28,7 +27,6 @@ from flowuq.uncertainty.sampler import Sampler
 from flowuq.uncertainty.tails import Tails, mean_absolute
 
 
-@deferring
 @dataclass(frozen=True, eq=False)
 class Distribution:
     """For each row, a mixture over whole fields: loc_k + scale_k·Z with weight w_k.
@@ -39,13 +37,13 @@ class Distribution:
     They stay so until they are read, so that what nobody asks for is never worked out.
     """
 
-    loc: Deferred
+    loc: Deferred = Deferred()  # noqa: RUF009
     """(rows, components, points)."""
-    scale: Deferred
+    scale: Deferred = Deferred()  # noqa: RUF009
     """(rows, components, points): each component's standard deviation."""
-    weights: Tensor
+    weights: Tensor  # type: ignore[misc]  # mypy takes the descriptors above for defaults
     """(rows, components), summing to one."""
-    epistemic_share: Deferred
+    epistemic_share: Deferred = Deferred()  # noqa: RUF009
     """The part of the variance that is doubt about the model; (rows, points) or (rows, 1)."""
     tails: Tails = field(default_factory=Tails)
     correlation: Tensor | None = None

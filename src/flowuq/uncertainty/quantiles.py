@@ -11,12 +11,13 @@ from flowuq.numerics.recording import is_recording
 from flowuq.uncertainty.tails import Tails
 
 MOST_STEPS, RECORDED_STEPS = 40, 20
-LAST_STEP = np.float32(1e-2)
+LAST_STEP: Any = np.float32(1e-2)
 """As a share of the narrowest component's scale. Newton's method then errs by about its square."""
 CACHED_VALUES = 2**17
 LEAST_COMPILED_TAIL = 1e-3
 # Python's own numbers would make Numba work in float64.
-ONE, HALF = np.float32(1), np.float32(0.5)
+ONE: Any = np.float32(1)
+HALF = ONE / (ONE + ONE)
 
 
 def mixture_quantile(
@@ -44,7 +45,7 @@ def stepped(x: Any, low: Any, high: Any, cdf: Any, density: Any, tail: Any, enou
     """A step of Newton's method on log cdf, or of bisection where that would leave the bracket.
 
     Returns the next x, its bracket, and whether it needs more. It takes tensors or, compiled,
-    single numbers.
+    single numbers. Numba sees a change here only once `compiled_quantiles.py` is saved too.
     """
     # 2(∜r − 1/∜r) is log r to third order, and much quicker.
     root = torch.sqrt(torch.sqrt(cdf / tail))

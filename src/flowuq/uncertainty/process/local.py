@@ -8,6 +8,7 @@ from torch import Tensor
 
 from flowuq.uncertainty.process.dynamics import fit_common_dynamics
 from flowuq.uncertainty.process.model import Dynamics, LocalPart
+from flowuq.uncertainty.process.places import in_ranges
 from flowuq.uncertainty.process.record import ErrorRecord
 
 NEIGHBOUR_RANKS = (2, 3, 4, 7, 13)
@@ -18,8 +19,6 @@ EARLIER = 3
 LEAST_SHARE = 1e-6
 # The least variance of a point, of the mean: one that was quiet in training need not stay so.
 QUIET = 0.1
-# In ranges: no correlation is left at this distance, even at the lowest power.
-VARIABLES_APART = 1e6
 
 
 @dataclass(frozen=True)
@@ -58,9 +57,7 @@ class Leftover:
         left = (1 - explained / level / variance).clamp(min=LEAST_SHARE)
         usual = float((left * variance).mean())
         left = (left + max(0, self.share - usual) * (1 + left / usual) / 2).clamp(max=1)
-        places = record.places / self.range
-        if record.variable.any():
-            places = torch.column_stack([places, VARIABLES_APART * record.variable])
+        places = in_ranges(record.places, record.variable, self.range)
         shrunk = patterns * ((1 - left) * variance / explained).sqrt()[:, None]
         return shrunk, LocalPart((left * variance).sqrt(), places, self.power, self.dynamics)
 

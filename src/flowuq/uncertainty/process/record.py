@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.datamodules import geometry
 from flowuq.datamodules.offsets import run_lengths
 from flowuq.datamodules.problem import Problem
 from flowuq.datamodules.split import two_or_more
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.partition import compact_groups
 from flowuq.uncertainty.distribution import Distribution
+from flowuq.uncertainty.process.places import places_of
 
 MOST_ERRORS = 2**27
 FEWEST_ROWS = 50
@@ -60,11 +60,7 @@ class ErrorRecord:
         block = two_or_more(blocks[rows])
         starts = problem.examples.series.depth[problem.examples.asked[rows]] == 1
         starts[1:] |= (problem.examples.asked[rows].diff() > 1) | (block.diff() != 0)
-        places = torch.from_numpy(geometry.balanced_places(layout)).float()
-        if targets.steps > 1:  # The steps within a row are one more axis.
-            along = torch.linspace(-0.5, 0.5, targets.steps).repeat_interleave(layout.size)
-            places = torch.column_stack([places.repeat(targets.steps, 1), along])
-        variable = torch.from_numpy(layout.variable_index).repeat(targets.steps)
+        places, variable = places_of(layout, targets.steps)
         return cls(errors, block, run_lengths(starts), usual_std, places, variable)
 
     def at(self, points: Tensor) -> "ErrorRecord":
