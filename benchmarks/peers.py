@@ -92,7 +92,7 @@ def neuralfoil(outline: np.ndarray, reynolds: np.ndarray, alpha: np.ndarray) -> 
     return get_aero_from_coordinates(outline, alpha, reynolds, model_size="xlarge")
 
 
-def _values(path: str) -> np.ndarray:
+def _values(path: str | Path) -> np.ndarray:
     import xarray as xr
 
     field = xr.load_dataarray(path)
@@ -144,12 +144,73 @@ def neuralfoil_polar(outline: str, angles: str, out: str) -> None:
     pd.DataFrame({name: loads[name] for name in ("CL", "CD", "CM")}).to_csv(out)
 
 
+def kriging(data: str, observations: str, out: str) -> None:
+    """Each step's mean and std from its own observations, with the first step's kernel."""
+    import pandas as pd
+    import xarray as xr
+    from sklearn.gaussian_process import GaussianProcessRegressor
+
+    grid = xr.open_dataarray(data)[0].to_dataframe().index.to_frame().to_numpy()
+    process, fields = GaussianProcessRegressor(alpha=4e-4), []
+    for _, step in pd.read_csv(observations).groupby("time"):
+        process.fit(step[["y", "x"]].to_numpy(), step["value"])
+        process.set_params(kernel=process.kernel_, optimizer=None)
+        fields.append(process.predict(grid, return_std=True))
+    xr.DataArray(np.array(fields, np.float32), name="kriged").to_netcdf(out)
+
+
+def error_in_holes(filled: np.ndarray, holed: str | Path, truth: str | Path) -> float:
+    holes, true = np.isnan(_values(holed)), _values(truth)
+    errors = filled.reshape(true.shape) - true
+    return float(np.linalg.norm(errors[holes]) / np.linalg.norm((true - true.mean(0))[holes]))
+
+
+def iterated_svd(holed: str, truth: str, out: str) -> float:
+    """Refills the holes from ever more modes, as DINEOF does, with no error bars."""
+    import xarray as xr
+    from sklearn.utils.extmath import randomized_svd
+
+    values = _values(holed)
+    holes, mean = np.isnan(values), np.nanmean(values, 0)
+    anomaly = np.nan_to_num(values - mean)
+    for modes in np.arange(1, 21).repeat(2):
+        left, sizes, right = randomized_svd(anomaly, modes, n_iter=2, random_state=0)
+        anomaly = np.where(holes, left * sizes @ right, anomaly)
+    xr.DataArray(mean + anomaly, name="mean").to_netcdf(out)
+    return error_in_holes(mean + anomaly, holed, truth)
+
+
+def splines(cases: str, parameters: str, tested: str) -> float:
+    import pandas as pd
+    from scipy.interpolate import RBFInterpolator
+
+    training, test = np.split(_values(cases), [-int(tested)])
+    known, new = np.split(pd.read_csv(parameters).to_numpy(), [-int(tested)])
+    return relative_error(RBFInterpolator(known, training)(new), training, test)
+
+
+def picture(fields: str) -> None:
+    """Maps of the last mean and std of a file that is already there."""
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+    figure = Figure()
+    with xr.open_dataset(fields) as file:
+        for axes, name in zip(figure.subplots(2), ("mean", "std"), strict=True):
+            file[name][-1].plot(ax=axes)
+    figure.savefig(io.BytesIO(), format="png")
+
+
 TASKS: dict[Callable[..., float | None], tuple[str, ...]] = {
     shred_training: ("pyshred", "xarray", "netCDF4", "torch._dynamo"),
     shred_prediction: ("pyshred", "xarray", "netCDF4"),
     pysensors_training: ("pysensors", "xarray", "netCDF4"),
     spectrum: ("sklearn.utils.extmath", "xarray", "netCDF4"),
     text_spectrum: ("sklearn.utils.extmath", "pandas"),
+    kriging: ("sklearn.gaussian_process", "xarray", "netCDF4"),
+    iterated_svd: ("sklearn.utils.extmath", "xarray", "netCDF4"),
+    splines: ("scipy.interpolate", "xarray", "netCDF4"),
+    picture: ("matplotlib.pyplot", "xarray", "netCDF4"),
     neuralfoil_polar: ("neuralfoil", "pandas"),
 }
 """Each with the modules that it imports."""

@@ -41,3 +41,13 @@ def meandering_street(rows: int, height: int, width: int) -> xr.DataArray:
         frame[:] = (1 + 0.2 * strength[row]) * wave * np.exp(-2 * (across - 0.6 * wave) ** 2)
         frame += 0.02 * rng.standard_normal(frame.shape)
     return xr.DataArray(values, {"time": np.arange(rows), "y": y, "x": x}, name="u")
+
+
+def spreading_plumes(parameters: np.ndarray, height: int, width: int) -> xr.DataArray:
+    """(case, y, x): a plume's source, rise and spread follow (cases, 3) numbers from 0 to 1."""
+    y, x = np.linspace(-2, 2, height), np.linspace(0, 10, width)
+    source, rise, spread = parameters.T[..., None, None]
+    radius = 0.15 + (0.02 + 0.05 * spread) * x
+    apart = y[:, None] + 1.2 - source - 0.4 * rise * x**0.5
+    values = (0.15 / radius * np.exp(-((apart / radius) ** 2))).astype(np.float32)
+    return xr.DataArray(values, {"y": y, "x": x}, ("case", "y", "x"), name="c")
