@@ -78,8 +78,11 @@ class Bench:
     given: Workload
 
     def rows(self) -> Iterator[Row]:
-        flowuq.fit(self.given.field[:50, :5, :5], 2, model="gp")  # pays for the imports
-        __import__("flowuq.models.neural.fitting")
+        # These pay for the imports, and fill Numba's cache.
+        corner = self.given.field[:50, :5, :5]
+        flowuq.fit(corner, 2, model="pnn", overrides=["model.epochs=1"])
+        flowuq.fill(corner.where(corner["x"] + corner["time"] > 0))
+        flowuq.polar("NACA2412", 3e6, [0.0])
         parts = [self.train, self.predict, self.observe, self.fill, self.study, self.look]
         # Exports, sweeps and comparisons add little that depends on the size.
         for part in [*parts, self.airfoils, *[self.manage] * (self.given.size is SMALL)]:
@@ -146,7 +149,8 @@ class Bench:
         settings.append(f"sensors.file={given.sensors}")
         yield self.trained("`model=gp` with fast probes", shred, "probes", settings, call)
         settings, call = [*given.settings, "sensors.count=0"], fit(given.data, given.tested, 0)
-        yield self.trained("no fixed sensors", self.pysensors, "none", settings, call)
+        arguments = ["train", "dataset=file", *settings, f"out={self.at('none')}"]
+        yield self.row("train, no fixed sensors", self.pysensors, arguments, call)
 
     def predicted(
         self, feature: str, baseline: Baseline, run: str, table: Path | None, **options: Any
@@ -245,7 +249,7 @@ class Bench:
         wing, out, angles = self.given.wing(), self.at("polar.csv"), self.given.size.angles
         yield self.row(
             "polar",
-            Baseline.of_peer("NeuralFoil", peers.neuralfoil_polar, wing, angles, out),
+            Baseline.of_peer("NeuralFoil", peers.neuralfoil_polar, wing, angles, self.at("nf.csv")),
             ["polar", wing, "--re", 3e6, f"--alpha=-10:15:{25 / (angles - 1)}", "-o", out],
             lambda: flowuq.polar(wing, 3e6, np.linspace(-10, 15, angles)).to_csv(out),
         )

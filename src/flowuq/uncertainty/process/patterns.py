@@ -54,12 +54,19 @@ def leading_coefficients(cells: Tensor, windows: Tensor, rank: int) -> Tensor:
     Summed over the windows, each has a mean square of one.
     """
     rows, cells, windows = len(cells), cells.double(), windows.double()
-    energy, axes = torch.linalg.eigh(cells.T @ cells / rows * (windows.T @ windows))
+    copies = cells * windows[:, None]
+    # The copies' rows have the same spectrum as the cells, and a short record has fewer of them.
+    by_rows = len(windows) * rows < cells.shape[1]
+    flat = copies.flatten(0, 1)
+    gram = flat @ flat.T if by_rows else cells.T @ cells * (windows.T @ windows)
+    energy, axes = torch.linalg.eigh(gram / rows)
     energy = energy.clamp(min=1e-30)
     resolved = int((energy > LEAST_ENERGY * energy[-1]).sum())
     rank = max(1, min(rank, resolved, len(windows) * rows // ROWS_PER_PATTERN))
-    axes = (axes / energy.sqrt())[:, -rank:].flip(1)
-    return (cells * windows[:, None]).float() @ axes.float()
+    energy, axes = energy[-rank:].flip(0), axes[:, -rank:].flip(1)
+    if by_rows:
+        return (axes * rows**0.5 * (energy > 1e-30)).float().unflatten(0, (-1, rows))
+    return copies.float() @ (axes / energy.sqrt()).float()
 
 
 def regressed(record: ErrorRecord, windows: Taper, coefficients: Tensor) -> tuple[Tensor, Tensor]:
