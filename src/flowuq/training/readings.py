@@ -48,7 +48,7 @@ def monitor(problem: Problem, predictor: Predictor) -> Monitor | None:
     unread = torch.arange(lags) >= inputs.depth[:, None]
     scaling = problem.reading_scaling
     rounding = rounding_variance(scaling(problem.examples.series.readings[-MOST_ROWS:]), scaling)
-    return Monitor.fit(inputs.windows.masked_fill(unread[..., None], torch.nan), rounding)
+    return Monitor.fit(inputs.windows.masked_fill_(unread[..., None], torch.nan), rounding)
 
 
 def _at_every_sample(problem: Problem) -> Problem:

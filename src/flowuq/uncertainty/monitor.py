@@ -41,7 +41,8 @@ class Monitor:
     @classmethod
     def fit(cls, windows: Tensor, rounding: Tensor) -> "Monitor":
         """`windows` are in order of time. The Gaussian is fitted to those without gaps."""
-        whole = windows[windows.sum((1, 2)).isfinite()]
+        is_whole = windows.sum((1, 2)).isfinite()
+        whole = windows if is_whole.all() else windows[is_whole]
         exact = windows.new_zeros(windows.shape[2])
         plain = cls(Gaussian.fit(whole.flatten(1)), LEAST_OUTLIER, exact + 1, rounding, None)
         parts = (plain.newest(part.numpy(), exact.numpy()) for part in windows.split(2048))

@@ -16,7 +16,7 @@ from flowuq.numerics.sampling import stratified_indices
 if TYPE_CHECKING:
     from flowuq.models.neural.network import Network
 
-MOST_VALIDATION_ROWS = 2048
+MOST_VALIDATION_ROWS = 1024
 
 
 class Batch(NamedTuple):

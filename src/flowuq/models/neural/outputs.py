@@ -13,7 +13,7 @@ TargetScaling = Literal["standard", "unit_range", "signed_range", "none"]
 
 def scaling_of(values: Tensor, kind: TargetScaling) -> tuple[Tensor, Tensor]:
     """The centre and the unit of each column."""
-    known = values.nan_to_num()
+    known = values if values.sum().isfinite() else values.nan_to_num()
     if kind == "none":
         return torch.zeros(values.shape[1]), torch.ones(values.shape[1])
     if kind == "standard":
