@@ -59,7 +59,8 @@ def averaged(label: str, case: Case, *overrides: str, placed: bool = False, seed
 def defaults() -> None:
     print_row("case", *COLUMNS)
     for name, case in CASES.items():
-        averaged(name, case)
+        # conv.py has the default runs on Kolmogorov flow, which take minutes.
+        averaged(name, case, *["model.trial=null"] * (name == "kolmogorov"))
     for model in ("gp", "pnn", "mdn", "ensemble", "gappy_pod"):
         averaged(f"sst, {model}", CASES["sst"], f"model={model}", seeds=(0,))
 

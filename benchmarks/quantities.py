@@ -26,9 +26,9 @@ OCEANS = {
 
 @cache
 def trained(name: str) -> tuple[Surrogate, pd.DataFrame, np.ndarray]:
-    """The default model, its test readings, and the (rows, points) truth."""
+    """The default model without conv, its test readings, and the (rows, points) truth."""
     training, test = CASES[name].split()
-    result = CASES[name].experiment().train(training)
+    result = CASES[name].experiment("model.trial=null").train(training)
     truth = np.asarray(test.values)
     readings = pd.DataFrame(truth[:, result.sensors.columns], test.time, result.sensors.names)
     return result.surrogate, readings.rename_axis("time"), truth
