@@ -10,6 +10,7 @@ from scipy import integrate, stats
 
 from flowuq.datamodules.examples import Scaling
 from flowuq.evaluation.scores import Scores
+from flowuq.numerics.bulk import job_of
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.tails import Tails
 
@@ -117,8 +118,8 @@ def test_scores_match_their_definitions_and_skip_gaps():
 
 @pytest.mark.parametrize("heaviness", [0.0, 0.6])
 @pytest.mark.parametrize("probability", [1e-4, 0.025, 0.5, 0.75, 0.9995])
-@pytest.mark.parametrize("in_bulk", [False, True])
-def test_quantiles_of_awkward_mixtures(heaviness, probability, in_bulk):
+@pytest.mark.parametrize("values", [1, 2**40], ids=["small job", "compiled"])
+def test_quantiles_of_awkward_mixtures(heaviness, probability, values):
     """Far-apart modes, scales over four decades and vanishing weights, in float32."""
     rng = np.random.default_rng(0)
     loc = rng.normal(size=(200, 4, 50)) * 10 ** rng.uniform(-3, 1, (200, 1, 50))
@@ -126,7 +127,8 @@ def test_quantiles_of_awkward_mixtures(heaviness, probability, in_bulk):
     parts = [torch.tensor(part, dtype=torch.float32) for part in (loc, scale, weights)]
     tails = Tails(heaviness)
     mixture = Distribution(*parts, torch.zeros(200, 1), tails)
-    found = mixture.quantile(probability, in_bulk).double().numpy()
+    with job_of(values):
+        found = mixture.quantile(probability).double().numpy()
 
     def cdf(x):
         each = sum(w * stats.norm.cdf(x[:, None], loc, s * scale) for w, s in tails.parts)

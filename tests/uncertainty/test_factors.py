@@ -5,8 +5,11 @@ import pickle
 import numpy as np
 import pytest
 import torch
+import xarray as xr
 
 import flowuq
+from flowuq.inference import results, tiling
+from flowuq.numerics.bulk import job_of
 from flowuq.numerics.factors import LowRank, Picked, Pointwise, dense, linear_image, part
 from flowuq.numerics.products import Matrix
 from flowuq.uncertainty.bounds import plain_bounds
@@ -60,3 +63,18 @@ def test_nothing_of_a_prediction_stays_behind_on_the_cpu(model, request):
     for values in (moved.mean, moved.std, *moved.interval(0.9)):
         assert values.is_meta
         assert values.shape == prediction.mean.shape
+
+
+@pytest.mark.parametrize("model", ["gp", "mdn"])
+def test_a_large_job_gives_what_a_small_one_does(
+    make_flow, sensor_table, read_at, monkeypatch, model
+):
+    """Its tiles and compiled quantiles, on a masked field that rests on a floor."""
+    flow = make_flow(130).clip(min=9.5)
+    flow[:, 3, 4:7] = flow[:, -1, -1] = np.nan
+    options = {"model": model, "bounds": (9.5, None), "overrides": ["trainer.max_epochs=1"]}
+    trained = flowuq.fit(flow[:100], sensor_table, history=2, **options)
+    expected = trained.predict(readings := read_at(flow[100:], sensor_table))
+    monkeypatch.setattr(results, "job_of", lambda values: job_of(2**40))
+    monkeypatch.setattr(tiling, "TILE_VALUES", 100)
+    xr.testing.assert_allclose(trained.predict(readings), expected, atol=1e-4)

@@ -18,11 +18,12 @@ from flowuq.datamodules.readers.tables import name_and_unit
 from flowuq.files.outputs import NETCDF, OutputKind
 from flowuq.inference import cf
 from flowuq.inference.tiling import device_for, on_host, tiles
+from flowuq.numerics.bulk import job_of
 from flowuq.numerics.factors import ALL
 from flowuq.uncertainty.distribution import Distribution
 from flowuq.uncertainty.sampler import Sampler
 
-_CHUNK_VALUES, _BULK_VALUES = 2**18, 2**21
+_CHUNK_VALUES = 2**18
 
 
 def result_kind(name: str) -> OutputKind:
@@ -108,12 +109,12 @@ class OutputLayout:
 
 
 def summaries(
-    prediction: Distribution, level: float | None, with_std: bool = True, in_bulk: bool = False
+    prediction: Distribution, level: float | None, with_std: bool = True
 ) -> dict[str, Tensor]:
     """What a result holds of each point, by name."""
     named = {"mean": prediction.mean} | ({"std": prediction.std} if with_std else {})
     if level is not None:
-        named["lower"], named["upper"] = prediction.interval(level, in_bulk)
+        named["lower"], named["upper"] = prediction.interval(level)
     return named
 
 
@@ -170,21 +171,25 @@ class Results:
         **extra: Tensor,
     ) -> None:
         """`extra` holds more fields, or more coefficients if named `coefficient_…`."""
-        grids: dict[str, Tensor] = {}
-        in_bulk = self.rows * self.shape.width >= _BULK_VALUES
-        for points, part in tiles(prediction, self.shape.width, self.device):
-            for name, values in summaries(part, self.level, with_std, in_bulk).items():
-                values = self._by_step(on_host(values))
-                if name not in grids:
-                    grids[name] = self._room(name, rows, values)
-                self.shape.on_grid(values, grids[name], points)
-        for name, grid in grids.items():
-            self._keep(name, rows, grid)
+        with job_of(self.rows * self.shape.width):
+            for name, grid in self._laid_out(rows, prediction, with_std).items():
+                self._keep(name, rows, grid)
         named = coefficient_summaries(prediction, with_std) if self.shape.has_coefficients else {}
         if self.samples:
             named["samples"] = self.sampler(prediction)
         self.put(rows, **named, **extra)
         self.flag(rows, outside)
+
+    def _laid_out(self, rows: slice, prediction: Distribution, with_std: bool) -> dict[str, Tensor]:
+        """Each of its `summaries` on the grid."""
+        grids: dict[str, Tensor] = {}
+        for points, part in tiles(prediction, self.shape.width, self.device):
+            for name, each in summaries(part, self.level, with_std).items():
+                values = self._by_step(on_host(each))
+                if name not in grids:
+                    grids[name] = self._room(name, rows, values)
+                self.shape.on_grid(values, grids[name], points)
+        return grids
 
     def flag(self, rows: slice, outside: Tensor) -> None:
         flags, sizes = outside.to(torch.int8), {self.shape.row_name: self.rows}

@@ -63,14 +63,14 @@ class Bound:
 
 
 @dataclass(frozen=True, eq=False)
-class Censored(Distribution):
+class Censored(Distribution):  # type: ignore[misc]  # as at `Distribution.weights`
     """Y = clip(m + shift + factor·(X − m)), for X with the parent's fields and mean m.
 
     The clip leaves a probability on each bound, such as that of a dry day. Only the points that
     come within `REACH` of a bound are worked on.
     """
 
-    bounds: tuple[Bound, ...] = field(default=(), kw_only=True)
+    bounds: tuple[Bound, ...] = field(kw_only=True)
 
     @classmethod
     def of(cls, prediction: Distribution, bounds: tuple[Bound, ...]) -> Distribution:
@@ -115,8 +115,8 @@ class Censored(Distribution):
         near = self._near
         return near.put(self.unbounded.std, near.moments[1]) if near else self.unbounded.std
 
-    def quantile(self, probability: float, in_bulk: bool = False) -> Tensor:
-        quantile = self.unbounded.quantile(probability, in_bulk)
+    def quantile(self, probability: float) -> Tensor:
+        quantile = self.unbounded.quantile(probability)
         return self._clip(self._near.moved(quantile) if self._near else quantile)
 
     def realised(self, draws: Tensor) -> Tensor:

@@ -171,18 +171,17 @@ class Distribution:
             return each[:, 0]
         return (each + self.weights.log()[..., None]).logsumexp(1)
 
-    def quantile(self, probability: float, in_bulk: bool = False) -> Tensor:
-        """`in_bulk` is for a part of a result with millions of values."""
+    def quantile(self, probability: float) -> Tensor:
         if self.is_mixture:
             parts = self.loc, self.scale, self.weights, self.tails
-            return self._position(mixture_quantile(*parts, probability, in_bulk))
+            return self._position(mixture_quantile(*parts, probability))
         z = self.tails.quantile(probability)
         return self.mean.add(self.std, alpha=z)
 
-    def interval(self, level: float, in_bulk: bool = False) -> tuple[Tensor, Tensor]:
+    def interval(self, level: float) -> tuple[Tensor, Tensor]:
         """The central interval that holds the probability `level`."""
         if level not in self._intervals:
-            lower, upper = (self.quantile((1 + side * level) / 2, in_bulk) for side in (-1, 1))
+            lower, upper = (self.quantile((1 + side * level) / 2) for side in (-1, 1))
             self._intervals[level] = lower, upper
         return self._intervals[level]
 

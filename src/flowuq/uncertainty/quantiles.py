@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowuq.numerics.bulk import is_bulk
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.recording import is_recording
 from flowuq.uncertainty.tails import Tails
@@ -14,22 +15,20 @@ MOST_STEPS, RECORDED_STEPS = 40, 20
 LAST_STEP: Any = np.float32(1e-2)
 """As a share of the narrowest component's scale. Newton's method then errs by about its square."""
 CACHED_VALUES = 2**17
-LEAST_COMPILED_TAIL = 1e-3
+COMPILED_VALUES, LEAST_COMPILED_TAIL = 2**21, 1e-3
 # Python's own numbers would make Numba work in float64.
 ONE: Any = np.float32(1)
 HALF = ONE / (ONE + ONE)
 
 
 def mixture_quantile(
-    loc: Tensor, scale: Tensor, weights: Tensor, tails: Tails, probability: float, in_bulk: bool
+    loc: Tensor, scale: Tensor, weights: Tensor, tails: Tails, probability: float
 ) -> Tensor:
-    """(rows, points), from the parts of a `Distribution`.
-
-    `in_bulk` says that enough is to come to repay loading a compiled kernel, which takes 0.5 s.
-    """
+    """(rows, points), from the parts of a `Distribution`."""
     # An upper quantile is a lower one of the mirror image, where the cdf loses no digits.
     sign, tail = (1, probability) if probability <= 0.5 else (-1, 1 - probability)
-    if in_bulk and loc.is_cpu and scale.dtype == torch.float32 and tail >= LEAST_COMPILED_TAIL:
+    is_served = loc.is_cpu and scale.dtype == torch.float32 and tail >= LEAST_COMPILED_TAIL
+    if is_served and is_bulk(COMPILED_VALUES):
         from flowuq.uncertainty.compiled_quantiles import compiled_quantile
 
         return compiled_quantile(loc, scale, weights, tails, tail, sign)
