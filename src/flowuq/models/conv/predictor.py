@@ -31,7 +31,7 @@ class ConvPredictor(SequentialPredictor[State]):
     sizes: Mapping[str, int]
     weights: Mapping[str, Tensor]
     offsets: tuple[tuple[int, ...], ...]
-    """Where each view's first patch starts."""
+    """Where each view's first patch starts: evenly apart, and in turn in another pair."""
     sensors: Tensor
     """(sensors,): their target columns."""
     to_targets: Scaling
@@ -44,7 +44,7 @@ class ConvPredictor(SequentialPredictor[State]):
     @classmethod
     def of(cls, network: FilterNetwork, episodes: Episodes, views: int) -> "ConvPredictor":
         problem = episodes.problem
-        torus, generator = network.torus, problem.generator("views")
+        torus = network.torus
         sensors = torch.from_numpy(problem.sensors.columns)
         readings, targets = problem.reading_scaling, problem.targets.frames.scaling
         centre, unit = targets.centre[sensors], targets.unit[sensors]
@@ -55,7 +55,10 @@ class ConvPredictor(SequentialPredictor[State]):
             torus=torus,
             sizes=asdict(network.sizes),
             weights={name: each.clone() for name, each in network.state_dict().items()},
-            offsets=tuple(torus.random_offset(generator) for _ in range(views)),
+            offsets=tuple(
+                tuple(size * view // views + size * (view % 2) for size in torus.patch)
+                for view in range(views)
+            ),
             sensors=sensors,
             to_targets=Scaling((readings.centre - centre) / unit, readings.unit / unit),
             noise_variance=problem.noise_std.square(),
