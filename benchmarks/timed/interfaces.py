@@ -143,11 +143,12 @@ class Bench:
                 [*given.settings, f"sensors.file={given.sensors}", *choice],
                 fit(given.data, given.tested, given.sensors, overrides=choice),
             )
-        slow, probes = given.slow_snapshots()
-        settings = [f"dataset.path={slow}", f"dataset.readings={probes}", "model=gp"]
-        call = fit(slow, given.tested // 4, given.sensors, readings=probes, model="gp")
-        settings.append(f"sensors.file={given.sensors}")
-        yield self.trained("`model=gp` with fast probes", shred, "probes", settings, call)
+        if given.size is SMALL:
+            slow, probes = given.slow_snapshots()
+            settings = [f"dataset.path={slow}", f"dataset.readings={probes}", "model=gp"]
+            call = fit(slow, given.tested // 4, given.sensors, readings=probes, model="gp")
+            settings.append(f"sensors.file={given.sensors}")
+            yield self.trained("`model=gp` with fast probes", shred, "probes", settings, call)
         settings, call = [*given.settings, "sensors.count=0"], fit(given.data, given.tested, 0)
         arguments = ["train", "dataset=file", *settings, f"out={self.at('none')}"]
         yield self.row("train, no fixed sensors", self.pysensors, arguments, call)
@@ -192,9 +193,8 @@ class Bench:
 
         yield self.row("spectra of 50 rows, from 50 samples", shred, None, spectra)
         drawn = Baseline.of_peer("xarray and Matplotlib", peers.picture, self.at("out.nc"))
-        for kind in ("png", "html"):
-            arguments = ["predict", run, whole, "--plot", self.at(f"plot.{kind}")]
-            yield self.row(f"predict and plot, `.{kind}`", drawn, arguments)
+        arguments = ["predict", run, whole, "--plot", self.at("plot.html")]
+        yield self.row("predict and animate", drawn, arguments)
 
     def observe(self) -> Iterator[Row]:
         readings, observations = self.given.observations()
@@ -266,4 +266,4 @@ class Bench:
         jobs = ["sweep", *settings, "seed=0,1,2,3", f"out={self.at('sweep')}"]
         yield self.row("sweep, 4 jobs", Baseline("4 times one job", 4 * seconds(one)), jobs)
         runs = [self.at(name) for name in (*SMALL.models, "later", "sweep")]
-        yield self.row("compare 9 runs", self.start, ["compare", *runs, "-o", self.at("c.html")])
+        yield self.row("compare 8 runs", self.start, ["compare", *runs, "-o", self.at("c.html")])

@@ -29,7 +29,7 @@ class Size:
     models: tuple[str, ...]
 
 
-SMALL = Size("small", (300, 25, 40), 50, 50, 24, 26, 1, ("auto", "gp", "mdn", "gappy_pod"))
+SMALL = Size("small", (300, 25, 40), 50, 50, 24, 26, 1, ("auto", "mdn", "gappy_pod"))
 LARGE = Size("large", (1200, 80, 125), 1200, 200, 60, 100_001, 60, ("auto",))
 
 

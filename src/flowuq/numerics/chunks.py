@@ -26,7 +26,7 @@ def column_chunks(rows: int, width: int, values: int) -> Iterator[slice]:
 def column_ranges(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The least and the greatest of each column of (rows, columns); NaN for one with no value."""
     low, high = np.full((2, values.shape[1]), np.nan, values.dtype)
-    for chunk in row_chunks(*values.shape, 2**18):
+    for chunk in row_chunks(len(values), values.shape[1], 2**18):
         np.fmin(low, np.fmin.reduce(values[chunk]), out=low)
         np.fmax(high, np.fmax.reduce(values[chunk]), out=high)
     return low, high

@@ -51,9 +51,11 @@ class FinishedRun:
         observations = pd.DataFrame(columns=["row"])
         if self.observations_per_step:
             observations = pd.read_csv(self.folder / "observations.csv")
-        named = (self.details[key] for key in ("variables", "units", "axes", "steps"))
+        variables, units, axes, steps = (
+            self.details[key] for key in ("variables", "units", "axes", "steps")
+        )
         body = self.details["body"] and np.array(self.details["body"])
-        return Scene(*named, body, self.sensors, observations)
+        return Scene(variables, units, axes, steps, body, self.sensors, observations)
 
     @property
     def curves(self) -> pd.DataFrame:

@@ -89,10 +89,10 @@ class Maps:
             axes.locator_params(axis="y", nbins=4 if ratio > 0.2 else 2)
             self.figure.add_artist(image := _Pixels(*pixel_box(axes)[:2]))
             # The bar has widened the range of a constant field.
-            shading = scale.cmap, *map(float, scale.get_clim())
+            shading = scale.cmap, *scale.get_clim()
             outline = () if body is None or section.cut else body.T
             solid = axes.fill(*outline, facecolor="#59636e", edgecolor=INK, linewidth=0.6)
-            self.layers.append((layer, shading, image, solid, *axes.plot([], [], **SENSOR)))
+            self.layers.append((layer, shading, image, solid, axes.plot([], [], **SENSOR)[0]))
 
     def show(self, frame: int, marks: pd.DataFrame) -> list[Artist]:
         """Gives the artists that changed, from the back. `marks` has a column for each axis."""

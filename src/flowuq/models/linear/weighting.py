@@ -1,7 +1,6 @@
 """Weights the experts, and picks the rank and the history, by errors on held-out blocks."""
 
 import itertools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -81,12 +80,12 @@ def fit_blend(
 ) -> Fit:
     """One blend for each length of history, of the candidates that need no more."""
     scored = stratified_indices(len(problem.blocks), KEPT_ROWS)
-    truth, depth = reduction[scored], problem.depth[scored]
+    truth, depth = reduction[scored], problem.depth[scored].clamp(max=problem.lags)
     steps, ladder = problem.targets.steps, sorted({c.expert.lags for c in candidates})
     group = step_groups(steps, reduction.rank)
     weights, grams = {}, torch.zeros(())
     # The rows that fill a long window count for the shorter ones too.
-    for lags, longer in reversed(list(itertools.pairwise([*ladder, math.inf]))):
+    for lags, longer in reversed(list(itertools.pairwise([*ladder, problem.lags + 1]))):
         able = [index for index, c in enumerate(candidates) if c.expert.lags <= lags]
         own = scored[(depth >= lags) & (depth < longer)]
         grams = grams + _error_grams(candidates, reduction, own, group)

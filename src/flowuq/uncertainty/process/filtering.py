@@ -9,7 +9,9 @@
 Every step's estimate comes out once, in order. With `future=0` it comes from its own call.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -125,15 +127,18 @@ class Smoother:
         """Take in one step's observations of z. Returns the estimates that are now complete."""
         transition, loading = self.process.dynamics.transition, self.process.dynamics.loading
         coefficients, cross = loading @ state.mean, loading @ state.covariance
-        evidence = self._evidence(seen, coefficients, cross @ loading.T) if len(seen) else None
-        design, innovation = _whitened(evidence, coefficients, cross @ loading.T)
-        gain, design = cross.T @ design.T, design @ loading
-        mean, covariance = state.mean + gain @ innovation, state.covariance - gain @ gain.T
-        following = _forecast(transition, mean, covariance)
+        expected = cross @ loading.T
+        evidence = self._evidence(seen, coefficients, expected) if len(seen) else None
+        design, innovation = _whitened(evidence, coefficients, expected)
+        gain = cross.T @ design.T
+        mean = state.mean + gain @ innovation
+        following = _forecast(self._advance, mean, state.covariance.addmm(gain, gain.T, alpha=-1))
         if not self.future:
-            moments = loading @ mean, loading @ covariance @ loading.T
+            learnt = design @ expected
+            moments = loading @ mean, expected.addmm(learnt.T, learnt, alpha=-1)
             return following, [Estimate(self.process, *moments, evidence)]
 
+        design = design @ loading
         backward = innovation @ design, design.T @ design, transition - transition @ gain @ design
         waiting = (*state.waiting, _Waiting(evidence, coefficients, cross, *backward))
         future = min(self.future, MOST_FUTURE)
@@ -143,8 +148,20 @@ class Smoother:
     def pause(self, state: State, steps: int = 0) -> tuple[State, list[Estimate]]:
         """End a run of steps: the estimates that still wait, and the state after `steps` unseen."""
         leap = self.process.dynamics.transition.matrix_power(steps)
-        later = _forecast(leap, state.mean, state.covariance)
+        later = _forecast(leap.matmul, state.mean, state.covariance)
         return later, self._smoothed(state.waiting, len(state.waiting))
+
+    @cached_property
+    def _coupled(self) -> int:
+        """The states after this many each decay alone, as the slow ones do."""
+        transition = self.process.dynamics.transition
+        return int((transition - transition.diag().diag()).nonzero().numpy().max(initial=-1)) + 1
+
+    def _advance(self, states: Tensor) -> Tensor:
+        """transition @ (states, columns), without the products with its zeros."""
+        transition, count = self.process.dynamics.transition, self._coupled
+        alone = transition.diagonal()[count:, None] * states[count:]
+        return torch.cat([transition[:count, :count] @ states[:count], alone])
 
     def _evidence(self, seen: Observations, coefficients: Tensor, covariance: Tensor) -> Evidence:
         design = seen.of(self.process.patterns)
@@ -180,11 +197,11 @@ def _root(covariance: Tensor) -> Tensor:
     return axes * variances.clamp(min=0).sqrt()
 
 
-def _forecast(transition: Tensor, mean: Tensor, covariance: Tensor) -> State:
-    """The covariance is F P Fᵀ + Q, with Q = I − F Fᵀ."""
+def _forecast(advance: Callable[[Tensor], Tensor], mean: Tensor, covariance: Tensor) -> State:
+    """`advance` multiplies by F. The covariance is F P Fᵀ + Q, with Q = I − F Fᵀ."""
     identity = torch.eye(len(mean), dtype=mean.dtype)
-    known = transition @ (identity - covariance) @ transition.T
-    return State(transition @ mean, identity - (known + known.T) / 2)
+    known = advance(advance(identity - covariance).T)
+    return State(advance(mean[:, None])[:, 0], identity.sub_(known + known.T, alpha=0.5))
 
 
 def _whitened(
