@@ -1,4 +1,7 @@
-"""The files that the table of interfaces works on. No default was chosen on any of them."""
+"""The files that the table of interfaces works on.
+
+No default was chosen on them, except that the street's holes were in view for `Likeness`.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -68,6 +68,16 @@ def test_a_convected_field_is_filled_with_bands_that_hold():
     np.testing.assert_array_equal(filled["std"] > 0, holes)
 
 
+def test_a_few_patterns_under_noise_are_filled_from_the_whole_frame():
+    generator = np.random.default_rng(0)
+    truth = generator.standard_normal((60, 20)) @ smooth_noise((20, 600), (0, 6)) / 20**0.5
+    truth += 0.05 * generator.standard_normal(truth.shape)
+    holes = smooth_noise(truth.shape, (0, 15), 1) > 0.8
+    error, coverage = scores(flowuq.fill(on_grid(np.where(holes, np.nan, truth))), truth, holes)
+    assert error < 3 * 0.05
+    assert 0.92 < coverage < 0.99
+
+
 @pytest.mark.parametrize("shape", [(150, 40), (60, 5, 5, 6), (20, 10, 10)])
 def test_lines_volumes_and_short_records(shape):
     truth, holes = smooth_noise(shape, 2), blobs(shape)

@@ -15,6 +15,7 @@ from flowuq.datamodules.readers.fields import from_xarray
 from flowuq.datamodules.snapshots import Snapshots, allocate
 from flowuq.errors import FlowUQError
 from flowuq.holes.covariance import Prior
+from flowuq.holes.likeness import pull
 from flowuq.holes.passes import Filler
 from flowuq.holes.record import HoledRecord
 from flowuq.holes.stencils import Tiling
@@ -105,21 +106,26 @@ class Estimates:
             done(1)
             truth = record.standardised(snapshots.values[hidden.rows])
             truth[~hidden.mask] = np.nan
-            trial, plans = Rehearsal(first.after_pass(), hidden.rows, truth), []
+            filler = first.after_pass()
+            trial, plans = Rehearsal(filler, filler.likeness(), hidden.rows, truth), []
             for variable, name in enumerate(snapshots.layout.variables):
                 own = [tile for tile in tiles if tiling.variable[tile[0]] == variable]
                 plans.append((own, trial.best(own, name)))
-            del trial
+            del trial, filler
             done(3)
 
             first.reveal(hidden.rows, truth)
             filler = first.after_pass()
+            del first
+            likeness = filler.likeness()
             done(4)
             mean, std = (allocate(record.anomalies.shape, np.dtype(np.float32)) for _ in range(2))
             mean[:], std[:] = 0, 0
             for own, plan in plans:
-                for index, found in filler.estimates(own, plan.design, plan.prior_windows):
-                    mean[index] = found.mean
+                for tile, rows, found in filler.estimates(own, plan.design, plan.prior_windows):
+                    index = tile, record.slots[rows, None]
+                    apart, odds = likeness.against(found, tile, rows)
+                    mean[index] = found.mean + pull(apart, odds, plan.trust)
                     std[index] = plan.bands.std(found.variance, found.unrest[:, None])
         return cls(snapshots, record, mean, std, [plan.bands.tails for _, plan in plans])
 

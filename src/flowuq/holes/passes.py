@@ -9,6 +9,7 @@ import numpy as np
 from flowuq.datamodules.snapshots import allocate
 from flowuq.holes.conditioning import Conditioned, condition
 from flowuq.holes.covariance import WINDOW_VALUES, Moments, Prior, inverse, windows_of
+from flowuq.holes.likeness import Likeness
 from flowuq.holes.record import HoledRecord
 from flowuq.holes.stencils import SMALL, Design, Tiling
 from flowuq.numerics.chunks import row_chunks
@@ -16,8 +17,8 @@ from flowuq.solvers.threads import in_threads
 
 EARLY_PRIOR_WINDOWS = 20.0
 
-TileEstimate: TypeAlias = tuple[tuple[np.ndarray, np.ndarray], Conditioned]
-"""An index into (points, slots), and the estimates there."""
+TileEstimate: TypeAlias = tuple[np.ndarray, np.ndarray, Conditioned]
+"""A tile, some rows, and the estimates there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +75,7 @@ class Filler:
         def of_tile(tile: np.ndarray) -> TileEstimate | None:
             if not len(rows := self.record.rows_with_holes(tile)):
                 return None
-            index = tile, self.record.slots[rows, None]
-            return index, self.estimator(tile, design)(rows, prior_windows)
+            return tile, rows, self.estimator(tile, design)(rows, prior_windows)
 
         return filter(None, in_threads(of_tile, tiles))
 
@@ -83,9 +83,13 @@ class Filler:
         """An early pass, over every tile."""
         filled = allocate(self.record.anomalies.shape, self.record.anomalies.dtype)
         filled[:] = self.record.anomalies
-        for index, estimate in self.estimates(self.tiling.tiles, SMALL, EARLY_PRIOR_WINDOWS):
-            filled[index] = estimate.mean
+        for tile, rows, found in self.estimates(self.tiling.tiles, SMALL, EARLY_PRIOR_WINDOWS):
+            filled[tile, self.record.slots[rows, None]] = found.mean
         return replace(self, filled=filled)
+
+    def likeness(self) -> Likeness:
+        assert self.filled is not None
+        return Likeness.of(self.record, self.filled, self.tiling.variable)
 
     def restandardised(self) -> "Filler":
         """With the means and variances of the filled record, which changes in place."""

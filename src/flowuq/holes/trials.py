@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.special import ndtri, stdtrit
 
 from flowuq.console import note
 from flowuq.datamodules.snapshots import Snapshots
+from flowuq.holes.likeness import Likeness, pull
 from flowuq.holes.passes import Filler
 from flowuq.holes.record import FEWEST_ROWS_BY_POINT
 from flowuq.holes.stencils import DESIGNS, SMALL, Design
@@ -27,6 +29,8 @@ HIDDEN_VALUES, STRETCHES = 0.04, 128
 HIDDEN_ROWS, MOST_ROWS = 0.25, 256
 PRIOR_WINDOWS = (2.0, 15.0, 100.0)
 """How many windows the prior may count as in the last pass."""
+TRUSTS = (0.0, *np.geomspace(0.01, 10, 10).tolist())
+"""The factors that the odds of the `Likeness` may take."""
 CHOOSING_TILES, CALIBRATING_TILES = 8, 64
 FEWEST_ERRORS, MOST_ERRORS = 20, 200_000
 # The powers of the variance and of the unrest that a Student's t would give, and their weight.
@@ -123,6 +127,7 @@ class LastPass:
 
     design: Design
     prior_windows: float
+    trust: float
     bands: Bands
 
 
@@ -131,6 +136,7 @@ class Rehearsal:
     """Tries the last pass on the hidden values."""
 
     filler: Filler
+    likeness: Likeness
     rows: np.ndarray
     truth: np.ndarray
     """(rows, points), standardised; NaN where nothing was hidden."""
@@ -141,30 +147,38 @@ class Rehearsal:
         if sum(np.isfinite(self.truth[:, tile]).sum() for tile in tried) < FEWEST_ERRORS:
             if tiles:
                 note(f"{name} has too few values to test the bands on, so they may not hold.")
-            return LastPass(SMALL, PRIOR_WINDOWS[-1], Bands())
+            return LastPass(SMALL, PRIOR_WINDOWS[-1], 0.0, Bands())
         losses = sum(in_threads(self._losses, _some(tried, CHOOSING_TILES)))
         design, prior_windows = list(product(DESIGNS.values(), PRIOR_WINDOWS))[np.argmin(losses)]
-        outcomes = in_threads(
-            lambda tile: self._outcomes(tile, design, [prior_windows])[0],
-            _some(tried, CALIBRATING_TILES),
+        chosen = partial(self._outcomes, design=design, weights=[prior_windows])
+        outcomes = [each[0] for each in in_threads(chosen, _some(tried, CALIBRATING_TILES))]
+        trust = min(
+            TRUSTS, key=lambda t: sum(_loss(each[0] + pull(*each[3:], t)) for each in outcomes)
         )
-        return LastPass(design, prior_windows, Bands.fit(*np.concatenate(list(outcomes), 1)))
+        errors, variance, unrest, apart, odds = np.concatenate(outcomes, 1)
+        bands = Bands.fit(errors + pull(apart, odds, trust), variance, unrest)
+        return LastPass(design, prior_windows, trust, bands)
 
     def _losses(self, tile: np.ndarray) -> np.ndarray:
-        """Logarithms, so that quiet tiles count as much as loud ones."""
         outcomes = [self._outcomes(tile, design, PRIOR_WINDOWS) for design in DESIGNS.values()]
-        return np.log(np.square(np.concatenate(outcomes)[:, 0]).mean(1) + LEAST_ERROR**2)
+        return _loss(np.concatenate(outcomes)[:, 0])
 
     def _outcomes(self, tile: np.ndarray, design: Design, weights: Sequence[float]) -> np.ndarray:
-        """(weights of the prior, 3, hidden values): the error, the variance and the unrest."""
+        """(weights of the prior, 5, hidden values): error, variance, unrest, `Likeness.against`."""
         used = np.isfinite(self.truth[:, tile]).any(1)
         truth, outcomes = self.truth[:, tile][used], []
         estimator = self.filler.estimator(tile, design)
         for prior_windows in weights:
             found = estimator(self.rows[used], prior_windows)
             each = np.broadcast_arrays(found.mean - truth, found.variance, found.unrest[:, None])
-            outcomes.append(np.array(each)[:, np.isfinite(truth)])
+            against = self.likeness.against(found, tile, self.rows[used])
+            outcomes.append(np.array([*each, *against])[:, np.isfinite(truth)])
         return np.array(outcomes)
+
+
+def _loss(errors: np.ndarray) -> np.ndarray:
+    """Of a tile's (..., hidden values): a logarithm, so that quiet tiles count as loud ones do."""
+    return np.log(np.square(errors).mean(-1) + LEAST_ERROR**2)
 
 
 def _some(tiles: list[np.ndarray], most: int) -> list[np.ndarray]:
