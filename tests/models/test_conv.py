@@ -13,6 +13,7 @@ from scipy.signal import lfilter
 import flowuq
 from flowuq import FlowUQError
 from flowuq.datamodules.symmetries import Move, Symmetries
+from flowuq.experiment import config
 from flowuq.models.conv.augmentation import Augmentation
 from flowuq.models.conv.predictor import ConvPredictor
 from flowuq.models.conv.torus import Seen, Torus
@@ -180,7 +181,8 @@ def test_observations_lower_the_error_and_a_gross_one_is_left_out(model, truth, 
 
 
 def test_without_fixed_sensors_it_learns_to_follow_moving_points(truth):
-    moving = ["sensors.placement=moving", *settings(2, 100)]
+    # A short history limits readings, and must not make it forget the observations.
+    moving = ["sensors.placement=moving", "sensors.history=8", *settings(2, 100)]
     model = flowuq.fit(drifting(ROWS), 4, model="conv", overrides=moving)
     found = model.predict(observations=observed(truth, 4))
     assert rms((found["mean"] - truth)[24:]) < 0.5
@@ -204,6 +206,43 @@ def test_masked_grids_of_two_variables_with_gaps(shape):
     assert (found.isnull() == u[50:].isnull()).all()
     assert rms(found.sel(variable="u") - u) < 0.5
     assert rms(found.sel(variable="v") - data["v"]) < 50
+
+
+@pytest.mark.parametrize(
+    ("field", "overrides"),
+    [
+        (drifting(10), []),
+        (drifting(40).where(lambda field: field["time"] < 31), []),
+        (drifting(40), ["trainer.fast_dev_run=true"]),
+        (drifting(40), ["model.epochs=3", "+trainer.check_val_every_n_epoch=2"]),
+        (drifting(100), ["model.epoch_steps=4", "+trainer.val_check_interval=1"]),
+    ],
+    ids=["ten snapshots", "ending in gaps", "one batch", "validated seldom", "validated often"],
+)
+def test_odd_records_and_schedules_give_the_linear_estimate(field, overrides):
+    model = flowuq.fit(field, SENSORS, model="conv", overrides=[*settings(1, 2), *overrides])
+    found = model.predict(readings(field[:5])).sel(x=SENSORS["x"].tolist())
+    assert rms(found["mean"] - field) < 0.6  # the field's own spread is 1
+    assert (found["std"] > 0).all()
+
+
+def test_frames_that_are_all_gaps_do_not_pass_for_perfect_ones():
+    field = drifting(200).copy(data=np.random.default_rng(0).standard_normal((200, CELLS)))
+    field = field.where((field["time"] < 130) | (field["time"] % 3 == 0) | (field["time"] > 160))
+    data = flowuq.datamodule(field, overrides=["sensors.count=4", "sensors.placement=random"])
+    data.setup()
+    conv = config.component("model", "conv", epochs=1, epoch_steps=1, arithmetic="float32")
+    error, _ = conv.prepared(data.problem).run(conv, config.component("trainer"), "Training")
+    # White noise can be known only at the 4 sensors.
+    assert error == pytest.approx((1 - 4 / CELLS) ** 0.5, abs=0.15)
+
+
+def test_with_no_room_for_observations_it_leaves_them_all_to_the_error_process(model, truth):
+    full = replace(model, predictor=replace(model.predictor, capacity=0))
+    table = observed(truth[:10], 4)
+    table.iloc[-1, -1] = 500
+    found = full.predict(readings(truth[:10]), observations=table)
+    assert found.attrs["observations_left_out"] == 1
 
 
 def test_a_spent_budget_ends_the_training():

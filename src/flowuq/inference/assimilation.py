@@ -52,7 +52,7 @@ class Correction:
 
     def _shared(self, row: int, is_direct: bool) -> Observations:
         seen, scaling = self.observations.at_step(row), self.assimilation.scaling
-        if capacity := self.assimilation.capacity:
+        if (capacity := self.assimilation.capacity) or is_direct:
             # At random, since a table's order may follow a track or a row of the grid.
             turn = torch.randperm(len(seen), generator=torch.Generator().manual_seed(0))
             seen = seen[(turn < capacity) == is_direct]

@@ -37,9 +37,11 @@ def monitor(problem: Problem, predictor: Predictor) -> Monitor | None:
     if not problem.sensors.names or isinstance(predictor, ConditioningPredictor):
         return None
     problem = _at_every_sample(problem).without_future()
-    lags = min(
-        window_lags(problem, predictor), problem.lags, monitored_lags(len(problem.sensors.names))
+    # A filter may remember more steps than most of a short or broken record's windows have.
+    longest = (
+        problem.longest_history if isinstance(predictor, SequentialPredictor) else problem.lags
     )
+    lags = min(window_lags(problem, predictor), longest, monitored_lags(len(problem.sensors.names)))
     if lags * len(problem.sensors.names) == 1:
         return None  # a lone reading has nothing to be checked against
     # Separate trajectories may all start unlike they go on, so their first rows count too.

@@ -88,14 +88,18 @@ class Episodes:
         self.moving = MovingSensors(0 if len(self.sensors) else self.count, self.usual_places)
 
         self.depth = problem.examples.series.depth
-        starts = (self.depth[self.fitted] == 1) | (self.fitted.diff(prepend=self.fitted[:1]) != 1)
-        self.left = steps_left(run_lengths(starts))
+        self.left = steps_left(self._run_lengths(self.fitted))
         """For each fitted row: how many more follow it in its run."""
         self.lags = min(LEAD_IN + 1, problem.history + 1, int(self.depth.max()))
-        self.carries = self.lags > 1 and problem.history >= LEAD_IN
-        """Whether the state lasts, and is not held to a short `sensors.history`."""
+        self.carries = self.lags > 1 and (problem.history >= LEAD_IN or not len(self.sensors))
+        """Whether the state lasts. A short `sensors.history` limits it only if there are readings,
+        since starting afresh from a window of them would lose the observations."""
         self.longest = self.settings.episode if self.carries else self.lags
         self.steps = min(self.settings.unroll, self.longest, int(self.left.max()) + 1)
+
+    def _run_lengths(self, rows: Tensor) -> Tensor:
+        """How many of the rising `rows` end at each, one step after another."""
+        return run_lengths((self.depth[rows] == 1) | (rows.diff(prepend=rows[:1]) != 1))
 
     def batches(self, generator: torch.Generator, steps_before: int) -> Iterator[Piece]:
         """Without end. A new network has little to remember, and learns more in short episodes."""
@@ -140,9 +144,9 @@ class Episodes:
     def validation(self) -> list[Piece]:
         """The held-out rows, as a batch of stretches that are watched as the test data will be."""
         generator, held, batches = self.problem.generator("validation"), self.held, []
-        starts = (self.depth[held] == 1) | (held.diff(prepend=held[:1]) != 1)
         length = math.ceil(len(held) / self.settings.batch_size) if self.carries else 1
-        stretches = held.tensor_split(((run_lengths(starts) - 1) % length == 0).nonzero()[1:, 0])
+        starts = (self._run_lengths(held) - 1) % length == 0
+        stretches = held.tensor_split(starts.nonzero()[1:, 0])
         for first in range(0, len(stretches), 2 * self.settings.batch_size):
             episodes = []
             for stretch in stretches[first : first + 2 * self.settings.batch_size]:

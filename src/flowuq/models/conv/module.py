@@ -22,21 +22,6 @@ WARM_UP_STEPS, STEADY_SHARE = 5, 0.3
 LIKELIHOOD_WEIGHT = 0.1
 
 
-def played(
-    network: FilterNetwork, before: State | None, piece: Piece, dtype: torch.dtype = torch.float32
-) -> Iterator[State]:
-    """The state after each step of a piece. No gradient reaches the piece `before`."""
-    state = network.start(piece.order)
-    if before is not None and not piece.is_first.all():
-        state = state._replace(
-            memory=before.memory.detach()
-            * ~piece.is_first.view(-1, *[1] * (state.memory.ndim - 1)),
-            forecast=before.forecast.detach() * ~piece.is_first[:, None],
-        )
-    for step in range(piece.rows.shape[1]):
-        yield (state := network(state, piece.seen(step), dtype))
-
-
 class EpisodesDataModule(pl.LightningDataModule):
     """Each epoch, and each process of a distributed run, draws its own episodes."""
 
@@ -78,7 +63,8 @@ class ConvModule(pl.LightningModule):
         self.curves: dict[str, list[float]] = {"train_loss": [], "val_loss": []}
         self.progress = self.pace = self.seconds = 0.0
         """The share of the schedule that is done, what an epoch adds to it, and the time spent."""
-        self.state: State | None = None
+        self.states: dict[bool, State] = {}
+        """Where the last piece ended, in training and not, as validation may come between two."""
         self.sums = {name: torch.zeros(2) for name in self.curves}
 
     # Extra state travels with checkpoints, and back from the processes of DDP.
@@ -120,10 +106,8 @@ class ConvModule(pl.LightningModule):
 
     def on_train_batch_start(self, piece: Piece, index: int) -> None:
         progress = self.progress + self.pace * index / self.settings.epoch_steps
-        rising, falling = (
-            (self.global_step + 1) / WARM_UP_STEPS,
-            (1 - progress) / (1 - STEADY_SHARE),
-        )
+        rising = (self.global_step + 1) / WARM_UP_STEPS
+        falling = (1 - progress) / (1 - STEADY_SHARE)
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = self.settings.learning_rate * min(1, rising, falling)
 
@@ -134,23 +118,23 @@ class ConvModule(pl.LightningModule):
             self.trainer.should_stop = True
 
     def on_train_epoch_end(self) -> None:
+        self.progress += self.pace
+        self.seconds += time.monotonic() - self.started
         self.trainer.should_stop |= self.progress > 1 - 1e-9
 
     def training_step(self, piece: Piece) -> Tensor:
         """Errors count by their rms in each frame, so that no rare event rules the gradient."""
         is_known = piece.truth.isfinite()
-        truth, weights = piece.truth.nan_to_num(), self.emphasis * is_known
-        weights = weights / weights.sum(2, keepdim=True).clamp(min=1e-12)
+        truth, weights = piece.truth.nan_to_num(), self._weights(is_known)
         loss = truth.new_zeros(())
-        for step, state in enumerate(played(self.networks, self.state, piece, self.work)):
+        for step, state in self._played(piece):
             own, error = weights[:, step], truth[:, step] - state.mean
             size = _rms(error, own)
             misfit = (error.detach() * (-state.log_std).exp()).square() / 2 + state.log_std
             ahead = _rms(truth[:, step + 1] - state.forecast, weights[:, step + 1])
             likelihood = LIKELIHOOD_WEIGHT * size.detach() * (misfit * own).sum(1)
             loss = loss + (size + ahead + likelihood).mean() / piece.rows.shape[1]
-            self._count("train_loss", size.detach(), piece.rows[:, step])
-        self.state = state
+            self._count("train_loss", size.detach(), piece, step)
         return loss + self._energy_score(state, error.detach(), is_known[:, step])
 
     def _energy_score(self, state: State, error: Tensor, is_known: Tensor) -> Tensor:
@@ -166,29 +150,44 @@ class ConvModule(pl.LightningModule):
         return (by_point + by_wave) @ gaps.new_tensor([0.5, 0.5, -0.5])
 
     def validation_step(self, piece: Piece) -> None:
-        for step, self.state in enumerate(played(self.networks, self.state, piece, self.work)):  # noqa: B020
-            error = piece.truth[:, step] - self.state.mean
-            weights = self.emphasis * error.isfinite()
-            size = _rms(error.nan_to_num(), weights / weights.sum(1, keepdim=True).clamp(min=1e-12))
+        truth, weights = piece.truth.nan_to_num(), self._weights(piece.truth.isfinite())
+        for step, state in self._played(piece):
             self._count(
-                "val_loss",
-                size.where(self.state.mean.isfinite().all(1), math.nan),
-                piece.rows[:, step],
+                "val_loss", _rms(truth[:, step] - state.mean, weights[:, step]), piece, step
             )
 
-    def _count(self, name: str, sizes: Tensor, rows: Tensor) -> None:
-        counted = torch.stack([(sizes.square() * (rows >= 0)).sum(), (rows >= 0).sum()])
+    def _played(self, piece: Piece) -> Iterator[tuple[int, State]]:
+        """Each step of a piece, and the state after it. No gradient reaches the piece before."""
+        state = self.networks.start(piece.order)
+        if not piece.is_first.all():
+            before, goes_on = self.states[self.training], ~piece.is_first
+            state = state._replace(
+                memory=before.memory.detach() * goes_on.view(-1, *[1] * (state.memory.ndim - 1)),
+                forecast=before.forecast.detach() * goes_on[:, None],
+            )
+        for step in range(piece.rows.shape[1]):
+            state = self.states[self.training] = self.networks(state, piece.seen(step), self.work)
+            yield step, state
+
+    def _weights(self, is_known: Tensor) -> Tensor:
+        """Of (..., values), summing to one in each frame that shows any."""
+        weights = self.emphasis * is_known
+        return weights / weights.sum(-1, keepdim=True).clamp(min=1e-12)
+
+    def _count(self, name: str, sizes: Tensor, piece: Piece, step: int) -> None:
+        """A frame that is all gaps has no error, and must not pass for a perfect one."""
+        counts = (piece.rows[:, step] >= 0) & piece.truth[:, step].isfinite().any(1)
+        counted = torch.stack([(sizes.square() * counts).sum(), counts.sum()])
         self.sums[name] = self.sums[name].to(counted) + counted
 
     def on_validation_epoch_end(self) -> None:
         latest = {name: (total / count).sqrt() for name, (total, count) in self.sums.items()}
+        # A validation that is cut short, as by `fast_dev_run`, may end within its lead-in.
+        has_counted = self.sums["val_loss"][1] > 0
         self.sums = {name: torch.zeros(2) for name in self.curves}
-        if self.trainer.sanity_checking:
+        if self.trainer.sanity_checking or not has_counted:
             return
         self.log_dict(latest, prog_bar=True, sync_dist=True)
-        self.progress += self.pace
-        self.seconds += time.monotonic() - self.started
-        self.pace, self.started = 0.0, time.monotonic()
         if not latest["val_loss"].isfinite():
             return
         if latest["val_loss"] < min(self.curves["val_loss"], default=math.inf):

@@ -30,13 +30,15 @@ LINEAR_ROWS, LARGEST_GAIN = 32, 3.0
 
 
 def held_rows(problem: Problem, share: float) -> tuple[Tensor, Tensor]:
-    """The rows to fit and those to hold out, which end the last block.
+    """The rows to fit and those to hold out, which end with the last frame that shows anything.
 
     Where blocks are whole trajectories, none of the last one is fitted.
     """
-    block, total = problem.held[-1].nonzero()[:, 0], len(problem.blocks)
+    total = len(problem.blocks)
+    last = next(i for i in reversed(range(total)) if problem.targets[i : i + 1].isfinite().any())
+    block = (problem.blocks == problem.blocks[last]).nonzero()[:, 0]
     most = min(MOST_HELD, max(FEWEST_HELD, MOST_HELD_VALUES // problem.targets.width))
-    held = block[-min(most, max(FEWEST_HELD, math.ceil(share * total))) :]
+    held = block[block <= last][-min(most, max(FEWEST_HELD, math.ceil(share * total))) :]
     rows = torch.arange(total)
     return rows[~torch.isin(rows, held if problem.in_time else block)], held
 
