@@ -1,8 +1,8 @@
 """The shipped airfoil model against XFOIL, NeuralFoil and wind tunnels.
 
 `python benchmarks/airfoils.py [xfoil] [tunnel] [unseen] [adaptation]`. The first needs XFOIL, whose
-runs are cached, and NeuralFoil, which brings the UIUC coordinates. The rest need
-$FLOWUQ_REFERENCE_DATA.
+runs take six CPU minutes and are cached, and NeuralFoil, which brings the UIUC coordinates. The
+rest need $FLOWUQ_REFERENCE_DATA, and take two minutes together.
 """
 
 import os
@@ -139,10 +139,13 @@ def _is_held(table: pd.DataFrame, name: str, truth: np.ndarray) -> np.ndarray:
 
 
 def tunnel() -> None:
-    """Five folds of whole airfoils, each predicted by a level that is fitted without it."""
+    """Five folds of whole airfoils, each predicted by a level that is fitted without it.
+
+    The level's settings were chosen on the folds of the seeds 0 and 1.
+    """
     table, outlines = reference_measurements()
     airfoil, parts = pd.factorize(table["airfoil"])[0], []
-    for _, rows in table.groupby(np.random.default_rng(1).permutation(len(outlines))[airfoil] % 5):
+    for _, rows in table.groupby(np.random.default_rng(2).permutation(len(outlines))[airfoil] % 5):
         level = fit_tunnel_level(shipped().xfoil, table.drop(rows.index), outlines)
         parts.append(_predicted(replace(shipped(), tunnel=level), rows, outlines))
     table = pd.concat(parts)

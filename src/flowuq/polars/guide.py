@@ -23,6 +23,10 @@ SIGNS = np.array([1.0, -1.0])[:, None]  # of a quantity that a mirror negates, i
 SURFACES = SIDE - np.outer([1, -1], np.arange(SIDE + 1))
 SPEED_NODES = SURFACES[:, [1, 2, 4, 7, 10, 13, 16, 19, 22, 25, 28, 31, 34, 37, 39]]
 SHAPE_NODES = [1, 4, 10, 17, 24, 31, 36, 39, 40]
+DETAIL_NODES = SURFACES[:, [3, 5, 6, 8, 38, 40]]
+# Stretches of a surface, between nodes, and the least that the sum over each is taken to be.
+BENDS = ((1, 4, 1e-3), (4, 8, 1e-4), (8, 14, 1e-5), (14, 22, 1e-5), (22, 31, 1e-5), (31, 39, 1e-5))
+FALLS = ((1, 6, 5e-3), (6, 13, 5e-3), (13, 21, 5e-3), (21, 30, 5e-3))
 _SIDES = np.sign(np.arange(-SIDE, SIDE + 1))
 _OPENING = np.linspace(1, -1, 2 * SIDE + 1) ** 3 / 2
 
@@ -112,9 +116,13 @@ def guide(sections: Sections, shape: np.ndarray, flow: Conditions) -> Guide:
         2 * [[np.log(flow.re), flow.ncrit, flow.mach**2, log_drag, *thickness[:, shape]]]
     )
     speeds = np.arcsinh(speed.T[SPEED_NODES]) * -SIGNS[:, None]
+    base = np.log(np.hypot(heights[0, -1] - heights[1, -1], 3e-4))[shape]
+    details = [np.log(_waviness(speed)), speed.T[DETAIL_NODES] * -SIGNS[:, None], [[base]] * 2]
     top, bottom = heights[:, 3, shape]
     return Guide(
-        np.concatenate([own.reshape(-1, 2, cases).swapaxes(0, 1), speeds, signed, shared], 1),
+        np.concatenate(
+            [own.reshape(-1, 2, cases).swapaxes(0, 1), speeds, signed, shared, *details], 1
+        ),
         np.array([lift, log_drag, moment]),
         transition,
         peak,
@@ -133,6 +141,27 @@ def _opened(outlines: np.ndarray) -> np.ndarray:
     opened = outlines.copy()
     opened[..., 1] += extra[:, None] * _OPENING
     return opened
+
+
+@compiled
+def _waviness(speed: np.ndarray) -> np.ndarray:
+    """(views, BENDS + FALLS, cases): the speed's squared second differences, and its falls.
+
+    The marched layer passes over short waves in the surface, but they turn XFOIL's.
+    """
+    sums = np.empty((2, len(BENDS) + len(FALLS), len(speed)))
+    for case, row in enumerate(speed):
+        for view, way in enumerate((-1, 1)):
+            for index, (first, last, total) in enumerate(BENDS):
+                for node in range(SIDE + way * first, SIDE + way * last, way):
+                    total += (row[node - 1] - 2 * row[node] + row[node + 1]) ** 2
+                sums[view, index, case] = total
+            for index, (first, last, total) in enumerate(FALLS):
+                for node in range(SIDE + way * first, SIDE + way * last, way):
+                    fall = way * (row[node] - row[node + way])
+                    total += fall + np.sqrt(fall * fall + 1e-5)
+                sums[view, len(BENDS) + index, case] = total
+    return sums
 
 
 @compiled

@@ -130,4 +130,4 @@ def _table(
             "as outside_training."
         )
     labels = {name: each.repeat(rows) for name, each in request.labels().items()}
-    return pd.DataFrame(labels | columns | constants)
+    return pd.DataFrame(labels | columns | constants, copy=False)

@@ -18,7 +18,7 @@ Airfoils: TypeAlias = Airfoil | Sequence[Airfoil] | Mapping[str, Airfoil]
 Trip: TypeAlias = float | tuple[ArrayLike, ArrayLike] | None
 
 MOST_ROWS = 10_000_000
-CHUNK_CASES = 704  # few enough that the boundary layer and the networks work in cache
+CHUNK_CASES = 1024  # few enough that the boundary layer and the networks work in cache
 
 
 @dataclass(frozen=True, eq=False)

@@ -129,5 +129,6 @@ class _Soap:
         self.momentum.lerp_(gradient, 1 - MOMENTUM)
         self.squares.lerp_((left.mT @ gradient @ right).square_(), 1 - SQUARES)
         spread = (self.squares / (1 - SQUARES ** (count + 1))).sqrt_().add_(1e-9)
-        direction = left @ (left.mT @ self.momentum @ right).div_(spread) @ right.mT
+        # The squares lag when the bases turn, and a step by them alone could then be huge.
+        direction = left @ (left.mT @ self.momentum @ right).div_(spread).clamp_(-1, 1) @ right.mT
         self.matrices.mul_(1 - rate * self.decay).sub_(direction, alpha=rate)
