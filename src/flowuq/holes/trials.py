@@ -152,9 +152,7 @@ class Rehearsal:
         design, prior_windows = list(product(DESIGNS.values(), PRIOR_WINDOWS))[np.argmin(losses)]
         chosen = partial(self._outcomes, design=design, weights=[prior_windows])
         outcomes = [each[0] for each in in_threads(chosen, _some(tried, CALIBRATING_TILES))]
-        trust = min(
-            TRUSTS, key=lambda t: sum(_loss(each[0] + pull(*each[3:], t)) for each in outcomes)
-        )
+        trust = TRUSTS[np.argmin(sum(map(_losses_by_trust, outcomes)))]
         errors, variance, unrest, apart, odds = np.concatenate(outcomes, 1)
         bands = Bands.fit(errors + pull(apart, odds, trust), variance, unrest)
         return LastPass(design, prior_windows, trust, bands)
@@ -179,6 +177,11 @@ class Rehearsal:
 def _loss(errors: np.ndarray) -> np.ndarray:
     """Of a tile's (..., hidden values): a logarithm, so that quiet tiles count as loud ones do."""
     return np.log(np.square(errors).mean(-1) + LEAST_ERROR**2)
+
+
+def _losses_by_trust(outcome: np.ndarray) -> np.ndarray:
+    errors, _, _, apart, odds = outcome
+    return _loss(np.array([errors + pull(apart, odds, trust) for trust in TRUSTS]))
 
 
 def _some(tiles: list[np.ndarray], most: int) -> list[np.ndarray]:

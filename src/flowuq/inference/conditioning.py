@@ -13,7 +13,7 @@ from torch.nn import functional
 from flowuq.datamodules.examples import Inputs
 from flowuq.inference.doubt import Doubt
 from flowuq.models.base import ConditioningPredictor, Parts, Predictor
-from flowuq.uncertainty.gaussian import alike, runs
+from flowuq.numerics.repeats import alike, runs
 from flowuq.uncertainty.windows import DRAWS, WindowModel
 
 KEPT_VALUES = 2**25

@@ -16,20 +16,24 @@ FLOAT64_OPERATIONS = 6e9
 GAP_ITERATIONS = 12
 
 
-class Matrix(Protocol):
+class Sliceable(Protocol):
+    """A matrix that gives a block of itself when asked."""
+
     @property
     def shape(self) -> tuple[int, ...]: ...
 
     def __getitem__(self, index: tuple[slice, slice], /) -> Tensor: ...
 
 
-def _column_blocks(matrix: Matrix) -> Iterator[tuple[slice, Tensor]]:
+def _column_blocks(matrix: Sliceable) -> Iterator[tuple[slice, Tensor]]:
     rows, columns = matrix.shape
     for chunk in column_chunks(rows, columns, 2**21):
         yield chunk, matrix[:, chunk]
 
 
-def leading_modes(matrix: Matrix, rank: int, device: str = "cpu", precise: bool = True) -> Tensor:
+def leading_modes(
+    matrix: Sliceable, rank: int, device: str = "cpu", precise: bool = True
+) -> Tensor:
     """The leading right singular vectors of a (rows, columns) matrix, as (modes, columns).
 
     Uses the method of snapshots, the columns' covariance, or randomised subspace iteration (Halko
@@ -125,7 +129,7 @@ class Decomposition:
 class _Filled:
     """A matrix whose gaps hold the current low-rank estimate."""
 
-    matrix: Matrix
+    matrix: Sliceable
     estimate: Decomposition | None
 
     @property
@@ -142,7 +146,7 @@ class _Filled:
 
 @dataclass(frozen=True, eq=False)
 class _Scaled:
-    matrix: Matrix
+    matrix: Sliceable
     factors: Tensor
     """(columns,)."""
 
@@ -155,7 +159,7 @@ class _Scaled:
 
 
 def decompose(
-    matrix: Matrix,
+    matrix: Sliceable,
     rank: int,
     has_gaps: bool = False,
     device: str = "cpu",
@@ -172,7 +176,7 @@ def decompose(
         return Decomposition(
             pod.modes.div_(root), pod.coefficients, pod.leftover / weights, weights
         )
-    filled: Matrix = matrix
+    filled: Sliceable = matrix
     if has_gaps:
         filled = _Filled(matrix, None)
         # With as many modes as rows, any filling would be reproduced and never corrected.

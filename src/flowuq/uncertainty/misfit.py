@@ -7,7 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from flowuq.uncertainty.gaussian import gap_patterns, precision_of_read
+from flowuq.numerics.repeats import gap_patterns
+from flowuq.uncertainty.gaussian import precision_of_read
 from flowuq.uncertainty.monitor import Monitor
 
 ITERATIONS = 8

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowuq.uncertainty.gaussian import Gaussian, Remembered, alike, precision_of_read
+from flowuq.numerics.repeats import Remembered, alike
+from flowuq.uncertainty.gaussian import Gaussian, precision_of_read
 from flowuq.uncertainty.orbit import Orbit
 
 MOST_LAGS, MOST_VALUES = 24, 160

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowuq.numerics.repeats import Remembered, alike
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.numerics.whitening import whitening_of
-from flowuq.uncertainty.gaussian import BLOCKS, Remembered, alike
+from flowuq.uncertainty.gaussian import BLOCKS
 
 MOST_CENTRES, MOST_LAGS = 256, 4
 WIDTH = 2.0

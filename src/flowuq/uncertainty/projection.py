@@ -170,7 +170,8 @@ class Projection:
         """
         count, process = len(moves) // window, self.process
         mean, own, other, coherent = (
-            each[: count * window].unflatten(0, (count, window)) for each in vars(rows).values()
+            each[: count * window].unflatten(0, (count, window))
+            for each in (rows.mean, rows.process_std, rows.other_std, rows.coherent_std)
         )
         if window == 1 or process.usual_std is None:
             return mean.mean(1), own.hypot(other).mean(1), coherent.mean(1)

@@ -11,10 +11,10 @@ from torch import Tensor
 from flowuq.datamodules import times
 from flowuq.numerics.chunks import row_chunks
 from flowuq.numerics.factors import times_rows
+from flowuq.numerics.repeats import gap_patterns, runs
 from flowuq.numerics.sampling import stratified_indices
 from flowuq.numerics.whitening import whitening_of
 from flowuq.uncertainty.distribution import Distribution
-from flowuq.uncertainty.gaussian import gap_patterns, runs
 
 MOST_ROWS, MOST_SENSORS = 1024, 128
 NEIGHBOURS = 2

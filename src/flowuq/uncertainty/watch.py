@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from flowuq.datamodules.examples import Scaling
+from flowuq.numerics.repeats import Remembered
 from flowuq.uncertainty.digits import last_digit, rounding_variance
-from flowuq.uncertainty.gaussian import Remembered
 from flowuq.uncertainty.misfit import Misfit
 from flowuq.uncertainty.monitor import SPAN, Monitor
 from flowuq.uncertainty.verdict import Verdict
@@ -99,7 +99,7 @@ class Watch:
                     self._begin(int(depth[step]), bool(is_peak[0]))
                 self._estimate(record, step)
                 reach = 2
-            self._record(found, done := ends[: max(1, quiet)], record)
+            self._write_verdict(found, done := ends[: max(1, quiet)], record)
             step, self.seen = step + len(done), self.seen + len(done)
 
     def lets_pass(self, steps: np.ndarray) -> bool:
@@ -126,7 +126,7 @@ class Watch:
         most = np.stack([np.full_like(sums, SPAN), np.sqrt(sums), squares])
         return weights, -usual.mean.numpy() @ weights, most * [[1], [-1], [0]], most
 
-    def _record(self, found: Findings, steps: np.ndarray, record: "_Record") -> None:
+    def _write_verdict(self, found: Findings, steps: np.ndarray, record: "_Record") -> None:
         verdict, first = self.verdict, int(steps[0]) - found.start
         done = slice(first, first + len(steps))
         found.noise[done], found.is_rounded[done] = verdict.noise, verdict.is_rounded

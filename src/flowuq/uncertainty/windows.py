@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.linalg import solve_triangular
 
 from flowuq.datamodules.examples import Inputs
+from flowuq.numerics.repeats import Remembered
 from flowuq.numerics.sampling import stratified_indices
-from flowuq.uncertainty.gaussian import BLOCKS, MOST_ROWS, Gaussian, Remembered
+from flowuq.uncertainty.gaussian import BLOCKS, MOST_ROWS, Gaussian
 
 EXAMPLES, DRAWS = 16, 64
 

@@ -11,9 +11,9 @@ from flowuq.models.linear.experts import KernelExpert, LinearExpert, fading, squ
 from flowuq.models.linear.weighting import Candidate, from_other_blocks, step_groups
 from flowuq.models.reduced import Reduction
 from flowuq.numerics.chunks import row_chunks
+from flowuq.numerics.repeats import alike
 from flowuq.numerics.rows import KEPT_ROWS, ByRow, by_row
 from flowuq.numerics.sampling import stratified_indices, stratified_rows
-from flowuq.uncertainty.gaussian import alike
 
 MOST_FEATURES = 256
 NOISY_ROWS = 4000
