@@ -61,8 +61,12 @@ def _memory(pid: int) -> np.ndarray:
     return np.array([int(status.get(name, [0])[0]) * 1024 / 1e9 for name in ("RssAnon", "VmHWM")])
 
 
-def compare(case: str, sources: list[str | None], rounds: int) -> None:
-    turns = [[measured(CASES[case].overrides(), each) for each in sources] for _ in range(rounds)]
+def compare(case: str, own: list[str], against: str | None, rounds: int) -> None:
+    sources, settings = {None: own} | ({against: []} if against else {}), CASES[case].overrides()
+    turns = [
+        [measured([*settings, *more], source) for source, more in sources.items()]
+        for _ in range(rounds)
+    ]
     for source, runs in zip(sources, zip(*turns, strict=True), strict=True):
         print_row(
             f"{case}, {source}" if source else case,
@@ -77,8 +81,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=["sst", "jet", "wake", "weather"])
     parser.add_argument("--against", metavar="SRC")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="for this checkout alone"
+    )
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
     print_row("case", "whole run", "CPU time", "memory", "error", "CRPS", "coverage")
     for case in options.cases:
-        compare(case, [None, options.against] if options.against else [None], options.rounds)
+        compare(case, options.set, options.against, options.rounds)
