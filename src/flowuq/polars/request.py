@@ -90,7 +90,7 @@ class Request:
 
 def trips(trip: Trip) -> tuple[Any, Any]:
     """Top and bottom, from a pair, from one place for both, or from None for free transition."""
-    if trip is None or isinstance(trip, int | float):
+    if trip is None or isinstance(trip, int | float | np.number):
         return (1.0, 1.0) if trip is None else (trip, trip)
     try:
         top, bottom = trip
