@@ -97,8 +97,10 @@ class Coverage:
     def doubt(self, situation: Situation) -> np.ndarray:
         """(3, cases): the standard deviation of a facility's own departure from the model."""
         places, centres = situation.places, self.centres
-        squares = np.square(places).sum(1, keepdims=True) + np.square(centres).sum(1)[:, None]
-        airfoils = (self.counts @ np.exp(centres @ places - squares / 2)).sum(0)
+        closeness = centres @ places
+        closeness -= np.square(places).sum(1, keepdims=True) / 2
+        closeness -= np.square(centres).sum(1, keepdims=True) / 2
+        airfoils = (self.counts @ np.exp(closeness, out=closeness)).sum(0)
         nearby = np.exp(-np.square((situation.log_re - self.log_res) / 0.35)).sum(0)
         unmeasured = 1 + situation.usual * np.expm1(-5 * nearby) * (1 - 1 / (1 + airfoils) ** 2)
         far = FAR_FROM_DATA @ situation.sizes
