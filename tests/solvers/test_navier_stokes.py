@@ -5,7 +5,7 @@ from scipy.spatial.distance import pdist
 
 from flowuq.errors import FlowUQError
 from flowuq.solvers.airfoil.naca import naca_coordinates
-from flowuq.solvers.navier_stokes import threads
+from flowuq.solvers.navier_stokes import row_threads
 from flowuq.solvers.navier_stokes.bodies import circle, contains, flapped_airfoil, surface_markers
 from flowuq.solvers.navier_stokes.flow import Flow
 from flowuq.solvers.navier_stokes.forces import shedding
@@ -81,7 +81,7 @@ def test_drag_is_the_rate_of_change_of_the_vortex_impulse_and_circulation_stays_
 
 
 def test_threads_do_not_change_the_result(monkeypatch):
-    monkeypatch.setattr(threads, "NODES_PER_THREAD", 1)
+    monkeypatch.setattr(row_threads, "NODES_PER_THREAD", 1)
     results = []
     for count in (1, 3):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", count)
