@@ -19,15 +19,18 @@ import flowuq
 from flowuq.datamodules.sources.cylinder import Cylinder
 from flowuq.solvers import kolmogorov, shallow_water
 
-CELLS, INTERVAL = 48, 0.1
+CELLS, INTERVAL, SPIN_UP = 48, 0.1, 300
 
 
 @cache
 def turbulence() -> np.ndarray:
     """(3000, 2, y, x): u and v of chaotic Kolmogorov flow on a periodic square of side 2π."""
     flow = kolmogorov.KolmogorovFlow(CELLS, reynolds=40, wavenumber=4, amplitude=1)
-    start = flow.advance(kolmogorov.random_vorticity(CELLS, seed=0), duration=30, courant=1)
-    return flow.velocity(flow.record(start, INTERVAL, snapshots=3000, courant=1))
+    states = [kolmogorov.random_vorticity(CELLS, seed=0)]
+    for _ in range(SPIN_UP + 2999):
+        # Chaos would amplify each machine's own round-off into another flow. Rounding removes it.
+        states.append(flow.advance(states[-1], INTERVAL, courant=1).round(4))
+    return flow.velocity(np.array(states[SPIN_UP:]))
 
 
 def tunnel_flow(samples: int) -> xr.DataArray:
