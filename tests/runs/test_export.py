@@ -12,6 +12,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import torch
 
 import flowuq
 from flowuq.commands.cli import main
@@ -113,6 +114,30 @@ class Cautious(Predictor):
         found = self.inner(inputs)
         spread = 2 if inputs.windows.abs().max() > 1 else 1
         return Distribution.gaussian(found.mean, (spread * found.std).square())
+
+
+@dataclass(frozen=True, eq=False)
+class MixedPrecision(Predictor):
+    """As a blend is whose experts work in float32 and in float64."""
+
+    lags: int
+    inner: Predictor
+
+    def __call__(self, inputs):
+        found = self.inner(inputs)
+        mean = torch.stack([found.mean, found.mean.double()]).mean(0).float()
+        return Distribution.gaussian(mean, found.std.square())
+
+
+def test_parts_of_two_precisions_are_joined_as_in_pytorch(page, tmp_path):
+    model = replace(
+        page["model"],
+        predictor=MixedPrecision(page["model"].predictor.lags, page["model"].predictor),
+    )
+    model.export(tmp_path / "model.onnx")
+    given = {"readings": page["window"][None]}
+    mean = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["mean"], given)
+    np.testing.assert_allclose(mean, page["session"].run(["mean"], given), rtol=1e-5)
 
 
 class Remembering(SequentialPredictor):

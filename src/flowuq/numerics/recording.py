@@ -122,7 +122,11 @@ class Recording:
             return new.get(id(value), value)
 
         for call in self.calls:
-            result = call.function(*renewed(call.args), **renewed(call.kwargs))
+            args = renewed(call.args)
+            if call.name in ("cat", "stack") and args:
+                # PyTorch promotes the parts to one type by itself, and its exporter does not.
+                args = [part.to(call.result.dtype) for part in args[0]], *args[1:]
+            result = call.function(*args, **renewed(call.kwargs))
             new.update(zip(map(id, _tensors(call.result)), _tensors(result), strict=True))
         return renewed(dict(self.outputs))
 
