@@ -10,13 +10,14 @@ from flowuq.datamodules.module import Batches, ProblemDataModule
 from flowuq.datamodules.problem import Problem
 from flowuq.models.neural.folds import Folds
 from flowuq.models.neural.predictor import Encoder
-from flowuq.numerics.rows import KEPT_ROWS
 from flowuq.numerics.sampling import stratified_indices
 
 if TYPE_CHECKING:
     from flowuq.models.neural.network import Network
 
 MOST_VALIDATION_ROWS = 1024
+MOST_ENCODED_READINGS = 2**22
+"""Windows of more are encoded batch by batch, which saves memory but repeats any theory."""
 
 
 class Batch(NamedTuple):
@@ -50,7 +51,7 @@ class FoldsDataModule(ProblemDataModule):
         self.training_rows = (problem.depth >= encoder.lags * full_histories).nonzero()[:, 0]
         self.short_share = 0 if full_histories or encoder.lags == 1 else settings.short_histories
         varies = self.short_share or problem.noise_std.any()
-        is_short = len(targets) <= KEPT_ROWS
+        is_short = len(targets) * encoder.lags * len(problem.sensors.names) <= MOST_ENCODED_READINGS
         self.fixed = encoder(problem.inputs(encoder.lags)) if is_short and not varies else None
         rows = self.training_rows[stratified_indices(len(self.training_rows), MOST_VALIDATION_ROWS)]
         self.validation = self._labelled(rows, *encoder(problem.held_out_inputs[rows]))
