@@ -40,6 +40,7 @@ def messages(page):
 def follow(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "mine", raising=False)  # other tests use that name too
 
     def follow(name):
         page, names = SCRIPT["GUIDES"][name].read_text(encoding="utf-8"), {}
